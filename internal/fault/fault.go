@@ -1,0 +1,118 @@
+// Package fault defines the errors that a caller can get: a code to branch on,
+// a message that names the cause, and a hint that says what to do next.
+package fault
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"agy-bridge/internal/text"
+)
+
+// Code is the kind of an error. The values are public interface.
+type Code string
+
+// The codes. docs/tool.md says when each applies.
+const (
+	InvalidArgument      Code = "invalid_argument"
+	InvalidSchema        Code = "invalid_schema"
+	NotAllowed           Code = "not_allowed"
+	AgyNotFound          Code = "agy_not_found"
+	AgyUnsupported       Code = "agy_unsupported"
+	Unauthenticated      Code = "unauthenticated"
+	QuotaExhausted       Code = "quota_exhausted"
+	Unavailable          Code = "unavailable"
+	Busy                 Code = "busy"
+	Timeout              Code = "timeout"
+	Cancelled            Code = "cancelled"
+	PermissionDenied     Code = "permission_denied"
+	ConversationNotFound Code = "conversation_not_found"
+	NoAnswer             Code = "no_answer"
+	SchemaViolation      Code = "schema_violation"
+	OutputTooLarge       Code = "output_too_large"
+	AgyFailed            Code = "agy_failed"
+)
+
+// hints holds each code's advice, for errors that have none more specific.
+var hints = map[Code]string{
+	InvalidArgument:      "Correct the argument and call again.",
+	InvalidSchema:        "Correct the schema and call again.",
+	NotAllowed:           "Ask the user how to proceed.",
+	AgyNotFound:          "Ask the user to install the Antigravity CLI, or to point AGY_PATH at it.",
+	AgyUnsupported:       "Ask the user to update agy. `agy-bridge doctor` shows what it lacks.",
+	Unauthenticated:      "Ask the user to check GEMINI_API_KEY, or to run `agy` in a terminal and sign in.",
+	QuotaExhausted:       "Do not retry before the quota resets; tell the user. Files may have changed, so resume with conversationId later.",
+	Unavailable:          "Try again shortly, or with another model. If there is a conversationId, resume it: part of the work may be done.",
+	Busy:                 "Nothing ran. Call again when other calls have finished, or pass wait to stay in the queue.",
+	Timeout:              "Resume with conversationId and a longer timeout. Do not repeat the prompt: part of the work may be done.",
+	Cancelled:            "To go on, resume with conversationId. Part of the work may be done.",
+	PermissionDenied:     "Resume with conversationId and tell agy to do without the refused action. Use sandbox: false only with the user's consent.",
+	ConversationNotFound: "Check conversationId and use the cwd that it began in, or leave it out and give the context again.",
+	NoAnswer:             "Resume with conversationId and ask for the answer.",
+	SchemaViolation:      "Do not act on response. Resume with conversationId and a clearer request, or relax the schema.",
+	OutputTooLarge:       "Resume with conversationId and ask for less, or have agy write the output to a file.",
+	AgyFailed:            "Show the user the message; `agy-bridge doctor` checks the set-up. Files may have changed.",
+}
+
+// Codes lists every code.
+func Codes() []Code { return slices.Sorted(maps.Keys(hints)) }
+
+// Error says why a call failed.
+type Error struct {
+	Code    Code   `json:"code"`
+	Message string `json:"message"`
+	// What to do next.
+	Hint string `json:"hint"`
+	// Whether the same call may work a little later.
+	Retryable bool `json:"retryable"`
+	// When the quota resets.
+	RetryAfterSeconds int `json:"retryAfterSeconds,omitzero"`
+	// Where the last answer broke the schema.
+	Violations []Violation `json:"violations,omitempty"`
+}
+
+// Violation is one way in which a value breaks a schema.
+type Violation struct {
+	// A JSON pointer, empty for the whole value.
+	Path    string `json:"path"`
+	Message string `json:"message"`
+}
+
+// maxMessage keeps an error whole in clients, which cut long ones.
+const maxMessage = 4000
+
+// New returns an error with the code's usual hint.
+func New(code Code, format string, args ...any) *Error {
+	return &Error{
+		Code:      code,
+		Message:   text.Clip(fmt.Sprintf(format, args...), maxMessage),
+		Hint:      hints[code],
+		Retryable: code == Unavailable || code == Busy,
+	}
+}
+
+// WithHint replaces the hint.
+func (e *Error) WithHint(format string, args ...any) *Error {
+	e.Hint = fmt.Sprintf(format, args...)
+	return e
+}
+
+func (e *Error) Error() string { return string(e.Code) + ": " + e.Message }
+
+func (v Violation) String() string {
+	if v.Path == "" {
+		return "(root): " + v.Message
+	}
+	return v.Path + ": " + v.Message
+}
+
+// Stopped explains why ctx ended: by its cause if that is an Error, else as cancelled.
+func Stopped(ctx context.Context) *Error {
+	if cause, ok := errors.AsType[*Error](context.Cause(ctx)); ok {
+		return cause
+	}
+	return New(Cancelled, "the call was cancelled")
+}

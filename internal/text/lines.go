@@ -1,0 +1,66 @@
+package text
+
+import (
+	"bufio"
+	"bytes"
+	"errors"
+	"io"
+)
+
+// Lines splits a stream into lines. Unlike bufio.Scanner it carries on after a
+// line that is too long, and keeps no large buffer between lines.
+type Lines struct {
+	reader   *bufio.Reader
+	limit    int
+	skipping bool // inside a line already reported as too long
+}
+
+// NewLines reads lines of up to limit bytes from r.
+func NewLines(r io.Reader, limit int) *Lines {
+	return &Lines{reader: bufio.NewReaderSize(r, min(limit, 64<<10)), limit: limit}
+}
+
+// Next returns the next line that is not blank, without surrounding white space
+// or a byte order mark. The slice is valid until the next call.
+//
+// A line past the limit gives its start and ErrTooLong, without waiting for its end.
+func (l *Lines) Next() ([]byte, error) {
+	for {
+		line, err := l.read()
+		line = bytes.TrimSpace(bytes.TrimPrefix(line, []byte("\ufeff")))
+		switch {
+		case errors.Is(err, ErrTooLong):
+			return line, err
+		case len(line) > 0:
+			return line, nil // a last line needs no newline
+		case err != nil:
+			return nil, err
+		}
+	}
+}
+
+func (l *Lines) read() ([]byte, error) {
+	var parts [][]byte
+	for size := 0; ; {
+		part, err := l.reader.ReadSlice('\n')
+		part = bytes.TrimSuffix(part, []byte("\n"))
+		unfinished := errors.Is(err, bufio.ErrBufferFull)
+		size += len(part)
+		switch {
+		case l.skipping:
+			l.skipping = unfinished
+			if !unfinished {
+				return nil, err
+			}
+		case size > l.limit:
+			l.skipping = unfinished
+			return append(parts, part)[0], ErrTooLong
+		case unfinished:
+			parts = append(parts, bytes.Clone(part))
+		case parts == nil:
+			return part, err
+		default:
+			return bytes.Join(append(parts, part), nil), err
+		}
+	}
+}

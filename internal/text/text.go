@@ -1,0 +1,89 @@
+// Package text reads, shortens and shows text that comes from outside, whose
+// size, encoding and content cannot be trusted.
+package text
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	encoding "golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+// Errors from reading.
+var (
+	ErrTooLong  = errors.New("too long")
+	ErrEncoding = errors.New("not UTF-8; save it as UTF-8, or as UTF-16 with a byte order mark")
+)
+
+// Read returns all of r as UTF-8, following a byte order mark if there is one.
+// It fails with ErrTooLong as soon as the text passes limit bytes.
+func Read(r io.Reader, limit int) ([]byte, error) {
+	decoded := transform.NewReader(r, encoding.BOMOverride(transform.Nop))
+	data, err := io.ReadAll(io.LimitReader(decoded, int64(limit)+1))
+	if len(data) > limit {
+		return nil, fmt.Errorf("%w: over %d bytes", ErrTooLong, limit)
+	}
+	if !utf8.Valid(data) && err == nil {
+		valid := len(data) - len(bytes.TrimLeftFunc(data, func(r rune) bool { return r != utf8.RuneError }))
+		return nil, fmt.Errorf("line %d is %w", bytes.Count(data[:valid], []byte("\n"))+1, ErrEncoding)
+	}
+	return data, err
+}
+
+// ReadFile is Read for a regular file. Opening anything else could block for ever.
+func ReadFile(path string, limit int) ([]byte, error) {
+	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
+		return nil, errors.New("not a regular file")
+	}
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	return Read(file, limit)
+}
+
+const ellipsis = "…"
+
+// Clip shortens s to at most limit bytes by cutting out its middle, since paths
+// and error messages say most at their ends.
+func Clip(s string, limit int) string {
+	if len(s) <= limit {
+		return s
+	}
+	room := limit - len(ellipsis)
+	head, tail := room-room/3, len(s)-room/3
+	for head > 0 && !utf8.RuneStart(s[head]) {
+		head--
+	}
+	for tail < len(s) && !utf8.RuneStart(s[tail]) {
+		tail++
+	}
+	return s[:head] + ellipsis + s[tail:]
+}
+
+// Printable escapes the characters that a terminal would obey instead of show.
+// The escapes are JSON's, so JSON stays valid.
+func Printable(s string) string {
+	var shown strings.Builder
+	for _, r := range strings.ReplaceAll(s, "\r\n", "\n") {
+		if r != '\n' && r != '\t' && (unicode.IsControl(r) || unicode.Is(unicode.Bidi_Control, r)) {
+			fmt.Fprintf(&shown, `\u%04x`, r)
+		} else {
+			shown.WriteRune(r)
+		}
+	}
+	return shown.String()
+}
+
+// Line makes s one printable line of at most limit bytes.
+func Line(s string, limit int) string {
+	return Clip(Printable(strings.Join(strings.Fields(Clip(s, 4*limit)), " ")), limit)
+}
