@@ -1,0 +1,60 @@
+package proc
+
+import (
+	"fmt"
+	"os"
+	"os/signal"
+	"strconv"
+	"syscall"
+	"time"
+)
+
+const (
+	supervisorName = "agy-supervisor"
+	// stopGrace is how long an interrupted program has before it is killed.
+	stopGrace = 900 * time.Millisecond
+)
+
+// The supervisor takes over in init rather than in main. That way it works in any
+// binary that imports this package, and it skips the start-up work of the packages
+// initialised later, which would triple the cost of starting a program.
+func init() {
+	if len(os.Args) >= 4 && os.Args[0] == supervisorName {
+		// Not os.Exit, which sleeps for a second under the race detector.
+		syscall.Exit(supervise(os.Args[1], os.Args[2], os.Args[3:]))
+	}
+}
+
+// supervise runs argv until it exits or the lifeline closes, then clears up after it.
+func supervise(lifeline, scratch string, argv []string) int {
+	defer func() { _ = os.RemoveAll(scratch) }()
+
+	stop := make(chan os.Signal, 1)
+	signal.Notify(stop, os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	handle, _ := strconv.Atoi(lifeline)
+	parent := inherited(uintptr(handle))
+
+	child, err := startChild(argv)
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "Error:", err)
+		return 127
+	}
+	defer child.killAll()
+	go func() {
+		_, _ = parent.Read(make([]byte, 1)) // nothing is ever written
+		stop <- os.Interrupt
+	}()
+
+	select {
+	case status := <-child.exited:
+		return status
+	case <-stop:
+	}
+	child.interrupt()
+	select {
+	case status := <-child.exited:
+		return status
+	case <-time.After(stopGrace):
+		return 128 + int(syscall.SIGKILL)
+	}
+}
