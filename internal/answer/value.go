@@ -1,0 +1,187 @@
+package answer
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"math/big"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"agy-bridge/internal/fault"
+	"agy-bridge/internal/text"
+)
+
+// Numbers are compared exactly, which is slow when they are enormous.
+const (
+	maxExponent = 1000
+	maxDigits   = 10_000
+)
+
+// decode turns JSON into the tree that the validator takes, with exact numbers.
+// It refuses duplicate keys, since the caller's parser might keep the other one.
+func decode(source jsontext.Value, maxDepth int) (any, *fault.Violation) {
+	decoder := jsontext.NewDecoder(bytes.NewBuffer(source))
+	value, err := decodeNext(decoder, maxDepth)
+	if err == nil {
+		return value, nil
+	}
+	at := decoder.StackPointer()
+	if syntax, ok := errors.AsType[*jsontext.SyntacticError](err); ok {
+		at, err = syntax.JSONPointer, syntax.Err
+	}
+	return nil, new(violation(string(at), err.Error()))
+}
+
+func decodeNext(decoder *jsontext.Decoder, maxDepth int) (any, error) {
+	token, err := decoder.ReadToken()
+	if err != nil {
+		return nil, err
+	}
+	if decoder.StackDepth() > maxDepth {
+		return nil, fmt.Errorf("nested more than %d levels deep", maxDepth)
+	}
+	switch token.Kind() {
+	case '{':
+		object := map[string]any{}
+		for decoder.PeekKind() != '}' {
+			if token, err = decoder.ReadToken(); err != nil {
+				return nil, err
+			}
+			name := token.String()
+			if object[name], err = decodeNext(decoder, maxDepth); err != nil {
+				return nil, err
+			}
+		}
+		_, err = decoder.ReadToken()
+		return object, err
+	case '[':
+		array := []any{}
+		for decoder.PeekKind() != ']' {
+			item, err := decodeNext(decoder, maxDepth)
+			if err != nil {
+				return nil, err
+			}
+			array = append(array, item)
+		}
+		_, err = decoder.ReadToken()
+		return array, err
+	case '"':
+		return token.String(), nil
+	case '0':
+		return number(token.String())
+	case 't', 'f':
+		return token.Bool(), nil
+	default:
+		return nil, nil
+	}
+}
+
+func number(literal string) (json.Number, error) {
+	if len(literal) > maxDigits {
+		return "", fmt.Errorf("a number has more than %d digits", maxDigits)
+	}
+	if e := strings.IndexAny(literal, "eE"); e >= 0 {
+		if exponent, err := strconv.Atoi(literal[e+1:]); err != nil || exponent > maxExponent || exponent < -maxExponent {
+			return "", fmt.Errorf("a number has an exponent beyond ±%d", maxExponent)
+		}
+	}
+	return json.Number(literal), nil
+}
+
+// exact writes a number in lowest terms: 1.50 and 15e-1 both give "3/2".
+func exact(n json.Number) string {
+	if n != "-0" && !strings.ContainsAny(string(n), ".eE") {
+		return string(n)
+	}
+	rational, _ := new(big.Rat).SetString(string(n))
+	return rational.RatString()
+}
+
+// appendKey appends bytes that two values share exactly when JSON Schema calls them equal.
+func appendKey(key []byte, value any) []byte {
+	switch value := value.(type) {
+	case map[string]any:
+		key = append(key, '{')
+		for _, name := range slices.Sorted(maps.Keys(value)) {
+			key = appendKey(appendKey(key, name), value[name])
+		}
+		return append(key, '}')
+	case []any:
+		key = append(key, '[')
+		for _, item := range value {
+			key = appendKey(key, item)
+		}
+		return append(key, ']')
+	case string:
+		key = strconv.AppendInt(append(key, '"'), int64(len(value)), 10)
+		return append(append(key, ':'), value...)
+	case json.Number:
+		return append(append(key, '#'), exact(value)...)
+	case bool:
+		return strconv.AppendBool(key, value)
+	default:
+		return append(key, 'n')
+	}
+}
+
+// hasType reports whether value is of the JSON Schema type called name.
+func hasType(value any, name string) bool {
+	switch value := value.(type) {
+	case map[string]any:
+		return name == "object"
+	case []any:
+		return name == "array"
+	case string:
+		return name == "string"
+	case json.Number:
+		return name == "number" || name == "integer" && !strings.Contains(exact(value), "/")
+	case bool:
+		return name == "boolean"
+	default:
+		return name == "null"
+	}
+}
+
+// lookup follows a path that the validator reported.
+func lookup(value any, path []string) any {
+	for _, token := range path {
+		switch container := value.(type) {
+		case map[string]any:
+			value = container[token]
+		case []any:
+			index, _ := strconv.Atoi(token)
+			value = container[index]
+		}
+	}
+	return value
+}
+
+// show names a value in a few words.
+func show(value any) string {
+	switch value := value.(type) {
+	case map[string]any:
+		return "an object"
+	case []any:
+		return "an array"
+	case string:
+		return strconv.Quote(text.Clip(value, 48))
+	case nil:
+		return "null"
+	default:
+		return text.Clip(fmt.Sprint(value), 48)
+	}
+}
+
+func quoteAll(names []string) string {
+	shown := make([]string, len(names))
+	for i, name := range names {
+		shown[i] = show(name)
+	}
+	return text.Clip(strings.Join(shown, ", "), maxViolationBytes)
+}
