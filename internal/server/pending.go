@@ -1,0 +1,73 @@
+package server
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
+)
+
+// pending tracks the requests that have been read and not yet answered.
+type pending struct {
+	mu      sync.Mutex
+	wanted  map[jsonrpc.ID]bool // false once the client has cancelled
+	writing int                 // replies on their way out, whose ids the client may already reuse
+	changed chan struct{}
+}
+
+func newPending() pending {
+	return pending{wanted: map[jsonrpc.ID]bool{}, changed: make(chan struct{}, 1)}
+}
+
+func (p *pending) add(id jsonrpc.ID) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.wanted[id] = true
+}
+
+func (p *pending) drop(id jsonrpc.ID) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.wanted[id] {
+		p.wanted[id] = false
+	}
+}
+
+// take begins a reply and reports whether it is still wanted. done must follow.
+func (p *pending) take(id jsonrpc.ID) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	wanted, known := p.wanted[id]
+	delete(p.wanted, id)
+	p.writing++
+	return wanted || !known
+}
+
+func (p *pending) done() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.writing--
+	select {
+	case p.changed <- struct{}{}:
+	default:
+	}
+}
+
+// wait returns when every reply is out, limit has passed or ctx ends.
+func (p *pending) wait(ctx context.Context, limit time.Duration) {
+	ctx, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
+	for ctx.Err() == nil && !p.empty() {
+		select {
+		case <-p.changed:
+		case <-ctx.Done():
+		}
+	}
+}
+
+func (p *pending) empty() bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return len(p.wanted) == 0 && p.writing == 0
+}

@@ -1,0 +1,137 @@
+package server
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"sync"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"agy-bridge/internal/text"
+)
+
+const maxLineBytes = 16 << 20
+
+// stdio is MCP's newline-delimited transport. The SDK's own ends the session on
+// one bad line, and drops the replies that are due when the input ends.
+type stdio struct {
+	log        *slog.Logger
+	incoming   chan jsonrpc.Message
+	inputEnded chan struct{}
+	pending    pending
+
+	closed  chan struct{}
+	closing sync.Once
+
+	writing sync.Mutex
+	out     io.Writer
+	hangUp  func() // called when a write fails
+}
+
+func newStdio(in io.Reader, out io.Writer, hangUp func(), log *slog.Logger) *stdio {
+	s := &stdio{
+		log: log, out: out, hangUp: hangUp, pending: newPending(),
+		incoming: make(chan jsonrpc.Message), inputEnded: make(chan struct{}), closed: make(chan struct{}),
+	}
+	go s.scan(in)
+	return s
+}
+
+func (s *stdio) Connect(context.Context) (mcp.Connection, error) { return s, nil }
+
+func (s *stdio) SessionID() string { return "" }
+
+func (s *stdio) Close() error {
+	s.closing.Do(func() { close(s.closed) })
+	return nil
+}
+
+// Read hides the end of the input until Close, because the SDK writes no replies after it.
+func (s *stdio) Read(context.Context) (jsonrpc.Message, error) {
+	select {
+	case message := <-s.incoming:
+		return message, nil
+	case <-s.closed:
+		return nil, io.EOF
+	}
+}
+
+// scan decodes the input, answering a bad line with an error and carrying on.
+func (s *stdio) scan(in io.Reader) {
+	defer close(s.inputEnded)
+	for lines := text.NewLines(in, maxLineBytes); ; {
+		line, err := lines.Next()
+		if errors.Is(err, text.ErrTooLong) {
+			s.refuse(line, jsonrpc.CodeInvalidRequest, fmt.Sprintf("the message is over %d MiB", maxLineBytes>>20))
+			continue
+		} else if err != nil {
+			return
+		}
+		if !jsontext.Value(line).IsValid(lenient) {
+			s.refuse(line, jsonrpc.CodeParseError, "the line is not one JSON value")
+			continue
+		}
+		message, err := jsonrpc.DecodeMessage(line)
+		if err != nil {
+			s.refuse(line, jsonrpc.CodeInvalidRequest, "not a JSON-RPC 2.0 message: "+text.Clip(err.Error(), 200))
+			continue
+		}
+		if request, ok := message.(*jsonrpc.Request); ok && request.IsCall() {
+			s.pending.add(request.ID)
+		}
+		select {
+		case s.incoming <- message:
+		case <-s.closed:
+			return
+		}
+	}
+}
+
+var lenient = json.JoinOptions(jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
+
+// refuse answers under the line's id if that much can be read, so that the client does not wait for ever.
+func (s *stdio) refuse(line []byte, code int64, message string) {
+	s.log.Warn("refused a line of input", "code", code) // the message may quote a prompt
+	var request struct {
+		ID jsontext.Value `json:"id"`
+	}
+	_ = json.Unmarshal(line, &request, lenient)
+	if kind := request.ID.Kind(); kind != '"' && kind != '0' {
+		request.ID = jsontext.Value("null")
+	}
+	quoted, _ := jsontext.AppendQuote(nil, message)
+	_ = s.writeLine(fmt.Appendf(nil, `{"jsonrpc":"2.0","id":%s,"error":{"code":%d,"message":%s}}`, request.ID, code, quoted))
+}
+
+// DropResponse is how the SDK tells us that the client cancelled a request, which must then get no reply.
+func (s *stdio) DropResponse(id jsonrpc.ID) { s.pending.drop(id) }
+
+func (s *stdio) Write(_ context.Context, message jsonrpc.Message) error {
+	if response, ok := message.(*jsonrpc.Response); ok {
+		defer s.pending.done()
+		if !s.pending.take(response.ID) {
+			return nil
+		}
+	}
+	encoded, err := jsonrpc.EncodeMessage(message)
+	if err != nil {
+		return err
+	}
+	return s.writeLine(encoded)
+}
+
+func (s *stdio) writeLine(encoded []byte) error {
+	s.writing.Lock()
+	defer s.writing.Unlock()
+	_, err := s.out.Write(append(encoded, '\n'))
+	if err != nil {
+		s.hangUp()
+	}
+	return err
+}
