@@ -9,14 +9,12 @@ import (
 	"os"
 	"os/signal"
 	"runtime/debug"
-	"slices"
 	"syscall"
 
-	"github.com/urfave/cli/v3"
+	"github.com/spf13/cobra"
 
 	"agy-bridge/internal/bridge"
 	"agy-bridge/internal/server"
-	"agy-bridge/internal/text"
 )
 
 // exitStatus is an error that has been reported already. Any other is misuse.
@@ -33,69 +31,78 @@ func main() {
 	// A closed stdout should fail the write, not kill us. Ignoring the signal would pass that on to agy.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 
-	args, agyFlags := os.Args, []string(nil)
-	if i := slices.Index(args, "--"); i > 0 {
-		args, agyFlags = args[:i], args[i+1:]
-	}
-	err := newCommand(agyFlags).Run(context.Background(), args)
+	command, err := newCommand().ExecuteC()
 	if status, ok := errors.AsType[exitStatus](err); ok {
 		os.Exit(int(status))
 	} else if err != nil {
-		fmt.Fprintf(os.Stderr, "agy-bridge: %s\nSee agy-bridge --help.\n", text.Printable(err.Error()))
+		remark("agy-bridge: %v\nSee %s --help.", err, command.CommandPath())
 		os.Exit(int(misuse))
 	}
 }
 
-func newCommand(agyFlags []string) *cli.Command {
-	options := &options{agyFlags: agyFlags}
-	root := &cli.Command{
-		Name:      "agy-bridge",
-		Usage:     "run Google's Antigravity CLI (agy) and get a validated, typed result",
-		UsageText: "agy-bridge [options] [-- agy flags]\nagy-bridge COMMAND [options]",
-		Description: "With no command, serves the MCP tool `cli` on stdin and stdout, and logs to stderr.\n" +
-			"Add it to a project with: claude mcp add agy -s project -- agy-bridge",
-		Flags:                 options.flags(),
-		EnableShellCompletion: true,
-		HideHelpCommand:       true,
-		Action:                options.serve,
-		Commands: []*cli.Command{
-			runCommand(options),
-			{Name: "doctor", Usage: "check agy, its sign-in and its sandbox, spending no quota", Action: options.doctor},
-			{Name: "version", Usage: "print the version", Action: func(context.Context, *cli.Command) error {
-				return write("agy-bridge " + version())
-			}},
-		},
-		ExitErrHandler: func(context.Context, *cli.Command, error) {}, // main reports errors
+func newCommand() *cobra.Command {
+	o := &options{}
+	root := &cobra.Command{
+		Use: "agy-bridge [flags] [-- agy flags]",
+		Long: `Run Google's Antigravity CLI (agy) and get a validated, typed result.
+
+With no command, serves the MCP tool "cli" on stdin and stdout, and logs to stderr.
+Each server flag can also be set in the environment: --max-repairs is
+AGY_BRIDGE_MAX_REPAIRS, and so on; --agy is AGY_PATH.`,
+		Example: `  claude mcp add agy -s project -- agy-bridge --require-sandbox
+  agy-bridge doctor`,
+		Version:       version(),
+		Args:          words(0),
+		RunE:          o.action(serve),
+		SilenceErrors: true,
+		SilenceUsage:  true,
 	}
-	for _, command := range append([]*cli.Command{root}, root.Commands...) {
-		command.DisableSliceFlagSeparator = true // a path may hold a comma
-		command.OnUsageError = func(_ context.Context, _ *cli.Command, err error, _ bool) error { return err }
-	}
+	o.register(root.PersistentFlags())
+	root.AddCommand(runCommand(o), &cobra.Command{
+		Use:   "doctor",
+		Short: "Check agy, its sign-in and its sandbox, spending no quota",
+		Args:  words(0),
+		RunE:  o.action(doctor),
+	}, &cobra.Command{
+		Use:   "version",
+		Short: "Print the version",
+		Args:  words(0),
+		RunE:  func(*cobra.Command, []string) error { return write("agy-bridge " + version()) },
+	})
 	return root
 }
 
-func (o *options) serve(ctx context.Context, command *cli.Command) error {
-	if command.Args().Present() {
-		return fmt.Errorf("unknown command %q", command.Args().First())
+// words allows up to limit arguments before any "--".
+func words(limit int) cobra.PositionalArgs {
+	return func(command *cobra.Command, args []string) error {
+		switch own, _ := splitAtDash(command, args); {
+		case len(own) <= limit:
+			return nil
+		case !command.HasParent():
+			return fmt.Errorf("unknown command %q", own[0])
+		case limit > 0:
+			return fmt.Errorf("unexpected argument %q: put the prompt in quotes", own[limit])
+		default:
+			return fmt.Errorf("unexpected argument %q", own[limit])
+		}
 	}
-	config, err := o.config(command)
-	if err != nil {
-		return err
+}
+
+func splitAtDash(command *cobra.Command, args []string) (own, forAgy []string) {
+	if dash := command.ArgsLenAtDash(); dash >= 0 {
+		return args[:dash:dash], args[dash:]
 	}
-	ctx, stop := untilSignal(ctx)
+	return args, nil
+}
+
+func serve(config bridge.Config, _ []string) error {
+	ctx, stop := untilSignal()
 	defer stop()
 	return server.Serve(ctx, bridge.New(ctx, config), version(), config.Log, os.Stdin, os.Stdout)
 }
 
-func (o *options) doctor(ctx context.Context, command *cli.Command) error {
-	if command.Args().Present() {
-		return fmt.Errorf("doctor takes no argument, but got %q", command.Args().First())
-	}
-	config, err := o.config(command)
-	if err != nil {
-		return err
-	}
-	ctx, stop := untilSignal(ctx)
+func doctor(config bridge.Config, _ []string) error {
+	ctx, stop := untilSignal()
 	defer stop()
 	report := bridge.New(ctx, config).Doctor(ctx)
 	if err := write(report.String()); err != nil || report.Healthy() {
@@ -104,8 +111,8 @@ func (o *options) doctor(ctx context.Context, command *cli.Command) error {
 	return failure
 }
 
-func untilSignal(ctx context.Context) (context.Context, context.CancelFunc) {
-	return signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+func untilSignal() (context.Context, context.CancelFunc) {
+	return signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 }
 
 // release is set by the release build.

@@ -72,7 +72,7 @@ func show(result bridge.Result, asJSON bool) (err error) {
 	}
 	remark("hint: %s", result.Error.Hint)
 	if result.ConversationID != nil {
-		remark("to resume: agy-bridge run --conversation=%s PROMPT", *result.ConversationID)
+		remark("to resume: agy-bridge run --conversation-id=%s PROMPT", *result.ConversationID)
 	}
 	if result.Error.Code == fault.InvalidArgument || result.Error.Code == fault.InvalidSchema {
 		return misuse

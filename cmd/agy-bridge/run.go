@@ -2,7 +2,6 @@ package main
 
 import (
 	"bytes"
-	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -11,7 +10,8 @@ import (
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
-	"github.com/urfave/cli/v3"
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"agy-bridge/internal/agy"
 	"agy-bridge/internal/bridge"
@@ -20,49 +20,50 @@ import (
 
 // run makes one call from a shell.
 type run struct {
-	*options
+	flags   *pflag.FlagSet
 	request bridge.Request
 	schema  string
-	sandbox bool
 	asJSON  bool
 }
 
-func runCommand(o *options) *cli.Command {
-	r := &run{options: o}
-	return &cli.Command{
-		Name:      "run",
-		Usage:     "make one call and print the answer",
-		UsageText: `agy-bridge run [options] PROMPT [-- agy flags]` + "\n" + `git diff | agy-bridge run --read-only --schema review "Review this" | jq`,
-		Description: "Piped input is added to the prompt. Progress and errors go to stderr.\n" +
-			"The exit status is 0 on success, 1 on failure and 2 on misuse.",
-		HideHelpCommand: true, // "help" is a prompt
-		Flags: []cli.Flag{
-			&cli.StringFlag{Name: "schema", Destination: &r.schema, TakesFile: true, Usage: "the answer's JSON `SCHEMA`: a file, inline JSON, or review"},
-			&cli.BoolFlag{Name: "json", Destination: &r.asJSON, Usage: "print the whole result as JSON"},
-			&cli.BoolFlag{Name: "read-only", Destination: &r.request.ReadOnly, Usage: "forbid edits, commands and MCP tools"},
-			&cli.StringFlag{Name: "conversation", Aliases: []string{"conversation-id"}, Destination: &r.request.ConversationID, Usage: "continue the conversation `ID`"},
-			&cli.StringFlag{Name: "model", Destination: &r.request.Model, Usage: "the model's `NAME`; doctor lists them"},
-			&cli.StringFlag{Name: "effort", Destination: &r.request.Effort, Usage: "`LEVEL` is low, medium, high, xhigh or max"},
-			&cli.StringFlag{Name: "agent", Destination: &r.request.Agent, Usage: "a custom agent's `NAME`"},
-			&cli.StringFlag{Name: "mode", Destination: &r.request.Mode, Usage: "`MODE` is plan or accept-edits"},
-			&cli.BoolFlag{Name: "sandbox", Destination: &r.sandbox, Value: true, Usage: "--sandbox=false gives agy full access to the machine"},
-			&cli.StringFlag{Name: "cwd", Destination: &r.request.Cwd, Value: ".", TakesFile: true, Usage: "work in `DIR`"},
-			&cli.StringSliceFlag{Name: "add-dir", Destination: &r.request.AddDirs, TakesFile: true, Usage: "add `DIR` to the workspace"},
-		},
-		Action: r.action,
+func runCommand(o *options) *cobra.Command {
+	r := &run{}
+	command := &cobra.Command{
+		Use:   "run [flags] PROMPT [-- agy flags]",
+		Short: "Make one call and print the answer",
+		Long: `Make one call and print the answer. Piped input is added to the prompt.
+
+Progress and errors go to stderr. The exit status is 0 on success, 1 on failure
+and 2 on misuse.`,
+		Example: `  agy-bridge run "Is this project tested?" --schema '{"type":"boolean"}'
+  git diff | agy-bridge run --read-only --schema review "Review this" | jq`,
+		Args: words(1),
+		RunE: o.action(r.call),
 	}
+	r.flags = command.Flags()
+	r.flags.StringVar(&r.schema, "schema", "", "the answer's JSON `schema`: a file, inline JSON, or review")
+	r.flags.BoolVar(&r.asJSON, "json", false, "print the whole result as JSON")
+	r.flags.BoolVar(&r.request.ReadOnly, "read-only", false, "forbid edits, commands and MCP tools")
+	for _, name := range []string{"conversation-id", "conversation"} { // the tool's name for it, and agy's
+		r.flags.StringVar(&r.request.ConversationID, name, "", "continue the conversation with this `id`")
+	}
+	r.flags.Lookup("conversation").Hidden = true
+	r.flags.StringVar(&r.request.Model, "model", "", "the model's `name`; doctor lists them")
+	r.flags.StringVar(&r.request.Effort, "effort", "", "`level`: low, medium, high, xhigh or max")
+	r.flags.StringVar(&r.request.Agent, "agent", "", "a custom agent's `name`")
+	r.flags.StringVar(&r.request.Mode, "mode", "", "`mode`: plan or accept-edits")
+	r.request.Sandbox = r.flags.Bool("sandbox", true, "--sandbox=false gives agy full access to the machine")
+	r.flags.StringVar(&r.request.Cwd, "cwd", ".", "work in `dir`")
+	r.flags.StringArrayVar(&r.request.AddDirs, "add-dir", nil, "add `dir` to the workspace (repeatable)")
+	return command
 }
 
-func (r *run) action(ctx context.Context, command *cli.Command) error {
-	config, err := r.config(command)
+func (r *run) call(config bridge.Config, words []string) error {
+	arguments, err := r.arguments(words)
 	if err != nil {
 		return err
 	}
-	arguments, err := r.arguments(command)
-	if err != nil {
-		return err
-	}
-	ctx, stop := untilSignal(ctx) // only now, so that Ctrl-C can still end the reading of stdin
+	ctx, stop := untilSignal() // only now, so that Ctrl-C can still end the reading of stdin
 	defer stop()
 	config.Idle = 0
 	b := bridge.New(ctx, config)
@@ -71,10 +72,9 @@ func (r *run) action(ctx context.Context, command *cli.Command) error {
 }
 
 // arguments writes the command line as the tool's arguments, so that the same code checks both.
-func (r *run) arguments(command *cli.Command) (_ []byte, err error) {
+func (r *run) arguments(words []string) (_ []byte, err error) {
 	request := r.request
-	request.Sandbox = &r.sandbox
-	if request.Prompt, err = prompt(command.Args().Slice()); err != nil {
+	if request.Prompt, err = prompt(words); err != nil {
 		return nil, err
 	}
 	if request.Cwd, err = bridge.ResolveDir(r.request.Cwd); err != nil {
@@ -87,7 +87,7 @@ func (r *run) arguments(command *cli.Command) (_ []byte, err error) {
 	}
 	if r.schema == bridge.BuiltInSchema {
 		request.JSONSchemaFile = r.schema
-	} else if command.IsSet("schema") {
+	} else if r.flags.Changed("schema") {
 		if request.JSONSchema, err = readSchema(r.schema); err != nil {
 			return nil, fmt.Errorf("--schema: %w", err)
 		}
@@ -96,9 +96,6 @@ func (r *run) arguments(command *cli.Command) (_ []byte, err error) {
 }
 
 func prompt(words []string) (string, error) {
-	if len(words) > 1 {
-		return "", fmt.Errorf("run takes one prompt, but got %d words: put it in quotes", len(words))
-	}
 	if !isTerminal(os.Stdin) {
 		piped, err := text.Read(os.Stdin, agy.MaxMessageBytes)
 		if errors.Is(err, text.ErrTooLong) {

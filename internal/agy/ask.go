@@ -31,7 +31,7 @@ func (p *Process) Ask(ctx context.Context, message string, work *Work, watcher W
 	r := &record{
 		work: work, wanted: p.conversation, silentTools: map[string]bool{}, initialised: p.turns > 0,
 		opening: p.turns == 0 && p.conversation == "" && !p.launch.Continues(),
-		typed: p.launch.Schema != nil,
+		typed:   p.launch.Schema != nil,
 	}
 	p.exchange(ctx, message, r, watcher)
 	p.tree.SyncStderr()
