@@ -76,8 +76,11 @@ func (r *record) cause() *fault.Error {
 	}
 	for _, report := range reports {
 		if failure := classify(report); failure != nil {
-			if failure.Code == fault.QuotaExhausted {
+			switch failure.Code {
+			case fault.QuotaExhausted:
 				failure.RetryAfterSeconds = secondsToReset(report.text + "\n" + r.lastError())
+			case fault.AgyFailed:
+				failure.Message += r.postmortem()
 			}
 			return failure
 		}
@@ -95,7 +98,7 @@ func (r *record) cause() *fault.Error {
 	return fault.New(fault.AgyFailed, "%s%s", message, r.postmortem())
 }
 
-// postmortem gives the exit status and the end of stderr, for a failure that we cannot name.
+// postmortem gives the exit status and the end of stderr.
 func (r *record) postmortem() (s string) {
 	if r.exit != 0 {
 		s = fmt.Sprintf(" (exit status %d)", r.exit)
@@ -125,10 +128,10 @@ func classify(r report) *fault.Error {
 func matches(pattern, s string) bool { return regexp.MustCompile(`(?i)` + pattern).MatchString(s) }
 
 func (r report) String() string {
-	if strings.Contains(r.text, r.status) {
-		return r.text
+	if label := cmp.Or(r.status, r.code); !strings.Contains(r.text, label) {
+		return label + ": " + r.text
 	}
-	return r.status + ": " + r.text
+	return r.text
 }
 
 // refusal recognises the errors that a different launch can avoid.

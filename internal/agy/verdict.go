@@ -104,7 +104,7 @@ func (r *record) failure() *fault.Error {
 // stdout, may yet say what happened, so the process must be heard out first.
 func (r *record) clean() bool {
 	return r.failure() == nil && r.result.Status == "SUCCESS" && len(r.result.Denied) == 0 && !r.overran &&
-		(r.response() != "" || r.structured() != nil)
+		(r.ending == answered || r.ending == noSteps) && (r.response() != "" || r.structured() != nil)
 }
 
 func (r *record) misplaced() bool {

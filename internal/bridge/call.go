@@ -198,7 +198,7 @@ func (c *call) note(turn agy.Turn) {
 	c.launch.Conversation = turn.Conversation
 	c.join(turn.Conversation)
 	c.numTurns = cmp.Or(turn.NumTurns, c.numTurns)
-	c.response = cmp.Or(turn.Text, c.response)
+	c.response = cmp.Or(turn.Text, string(turn.Structured), c.response)
 	for _, warning := range turn.Warnings {
 		c.warn(warning)
 	}
