@@ -1,0 +1,161 @@
+package answer
+
+import (
+	"fmt"
+	"net/url"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"agy-bridge/internal/fault"
+)
+
+func compiled(tb testing.TB, source string) *Schema {
+	tb.Helper()
+	schema, err := Compile([]byte(source))
+	require.Nil(tb, err, source)
+	return schema
+}
+
+// repeat joins n items, each made by a format with one integer in it.
+func repeat(n int, format string) string {
+	items := make([]string, n)
+	for i := range items {
+		items[i] = strings.ReplaceAll(format, "%d", fmt.Sprint(i))
+	}
+	return strings.Join(items, ",")
+}
+
+func nest(depth int, open, middle, closing string) string {
+	return strings.Repeat(open, depth) + middle + strings.Repeat(closing, depth)
+}
+
+func TestBadSchemasSayWhereAndWhy(t *testing.T) {
+	for name, c := range map[string]struct{ schema, says string }{
+		"syntax":          {"{\r\n  \"type\": \"object\",\r\n  // note\r\n}", "line 3, column 3"},
+		"two values":      {`{} {}`, "line 1, column 4"},
+		"duplicate key":   {`{"type":"string","type":"number"}`, "duplicate"},
+		"array":           {`[{"type":"string"}]`, "must be a JSON object"},
+		"example":         {`{"name":"string"}`, "looks like an example"},
+		"unknown type":    {`{"properties":{"a":{"type":"text"}}}`, `/properties/a/type: found "text", want "array" or`},
+		"under a $ref":    {`{"$ref":"#/x","x":{"minimum":"1"}}`, `/x/minimum: found "1", want number`},
+		"old definitions": {`{"definitions":{"a":{"type":"text"}}}`, "/definitions/a/type"},
+		"pattern":         {`{"pattern":"("}`, `/pattern: found "(", want a regular expression`},
+		"dangling $ref":   {`{"$ref":"#/$defs/gone"}`, `"#/$defs/gone" not found`},
+		"remote $ref":     {`{"$ref":"other.json"}`, "refers to other.json, which is outside"},
+		"unknown draft":   {`{"$schema":"http://json-schema.org/draft-03/schema#"}`, "draft 4, 6, 7"},
+		"draft 7 tuple":   {`{"items":[{"type":"string"}]}`, "draft-07"},
+		"draft 4 bound":   {`{"minimum":0,"exclusiveMinimum":true}`, "draft-04"},
+		"loop":            {`{"not":{"$ref":"#"}}`, "refers back to itself"},
+		"exponent":        {`{"maximum":1e1001}`, "/maximum: a number has an exponent"},
+		"depth":           {nest(129, `{"not":`, "true", "}"), "128 levels"},
+		"size":            {`{"title":"` + strings.Repeat("x", 256<<10) + `"}`, "limit is 262144"},
+		"subschemas":      {`{"anyOf":[` + repeat(13_000, "{}") + `]}`, "over 12000"},
+		"pointers":        {`{"properties":{"` + strings.Repeat("x", 9000) + `":{"anyOf":[` + repeat(999, "{}") + `]}}}`, "pointers"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			_, err := Compile([]byte(c.schema))
+			require.NotNil(t, err)
+			assert.Equal(t, fault.InvalidSchema, err.Code)
+			assert.Contains(t, err.Message+" "+err.Hint, c.says)
+			assert.NotContains(t, err.Message, "mem://")
+		})
+	}
+}
+
+func TestSchemaCannotReadAFile(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "valid.json")
+	require.NoError(t, os.WriteFile(path, []byte(`{"type":"string"}`), 0o600))
+	address := (&url.URL{Scheme: "file", Path: filepath.ToSlash(path)}).String()
+	for _, keyword := range []string{"$ref", "$dynamicRef", "$schema"} {
+		_, err := Compile(fmt.Appendf(nil, `{%q:%q}`, keyword, address))
+		require.NotNil(t, err, keyword)
+		assert.Contains(t, err.Message, "outside")
+	}
+}
+
+const (
+	draft4 = `"$schema":"http://json-schema.org/draft-04/schema#"`
+	draft7 = `"$schema":"http://json-schema.org/draft-07/schema#"`
+)
+
+func TestValidation(t *testing.T) {
+	for name, c := range map[string]struct{ schema, valid, invalid string }{
+		"exact integers":    {`{"maximum":9007199254740992}`, `9007199254740992`, `9007199254740993`},
+		"exact decimals":    {`{"multipleOf":0.01}`, `19.99`, `19.991`},
+		"whole numbers":     {`{"type":"integer"}`, `1.20e1`, `1.25e1`},
+		"equal values":      {`{"const":{"a":[1,-0],"b":"x"}}`, `{"b":"x","a":[1.0,0]}`, `{"b":"x","a":["1",0]}`},
+		"unique items":      {`{"uniqueItems":true}`, `[1,-1,"1",[1],[[1]],["a","b"],["ab"],true,null]`, `[{"a":1,"b":2},{"b":2,"a":1e0}]`},
+		"duplicate keys":    {`{}`, `{"a":{"a":1}}`, `{"a":1,"\u0061":1}`},
+		"lone surrogates":   {`{}`, `"\ud83c\udf89"`, `"\ud83c"`},
+		"exponents":         {`{}`, `1e1000`, `1e99999999999999999999`},
+		"depth":             {`{}`, nest(1000, "[", "", "]"), nest(1001, "[", "", "]")},
+		"huge minimum":      {`{"anyOf":[{"minLength":18446744073709551616},{"const":"a"}]}`, `"a"`, `"b"`},
+		"huge maximum":      {`{"type":"array","maxItems":9223372036854776000}`, `[1]`, `1`},
+		"date":              {`{"format":"date"}`, `"2024-02-29"`, `"2023-02-29"`},
+		"uri":               {`{"format":"uri"}`, `"https://example.com/a%20b?c=d#e"`, `"Note: none found"`},
+		"email":             {`{"format":"email"}`, `"a@example.com"`, `"@example.com"`},
+		"look-around":       {`{"pattern":"^(?!\\.)(?!.*\\.\\.)[a-z.]+$"}`, `"a.b"`, `"a..b"`},
+		"needless escape":   {`{"pattern":"^[a-z\\_\\-]+\\:$"}`, `"a_b:"`, `"a b:"`},
+		"end of string":     {`{"pattern":"^a$"}`, `"a"`, `"a\n"`},
+		"ASCII digits":      {`{"pattern":"^\\d$"}`, `"3"`, `"٣"`},
+		"emoji":             {`{"pattern":"^(\\p{Extended_Pictographic}|\\p{Emoji_Component})+$"}`, `"🎉"`, `"a"`},
+		"long match":        {`{"pattern":"^(a|bc)*$"}`, `"` + strings.Repeat("abc", 50_000) + `"`, `"ab"`},
+		"draft 4":           {`{` + draft4 + `,"minimum":0,"exclusiveMinimum":true}`, `1`, `0`},
+		"$ref siblings":     {`{` + draft7 + `,"not":{"$ref":"#/definitions/a","const":1},"definitions":{"a":{"type":"number"}}}`, `"x"`, `2`},
+		"metaschema":        {`{"$ref":"https://json-schema.org/draft/2020-12/schema"}`, `{"items":{"type":"null"}}`, `{"items":{"type":1}}`},
+		"unevaluated":       {`{"$ref":"#/$defs/a","unevaluatedProperties":false,"$defs":{"a":{"properties":{"a":true}}}}`, `{"a":1}`, `{"b":1}`},
+		"remembered, twice": {`{"allOf":[{"$ref":"#/$defs/a"},{"$ref":"#/$defs/a","unevaluatedProperties":false}],"$defs":{"a":{"properties":{"a":true}}}}`, `{"a":1}`, `{"b":1}`},
+		"dynamic reference": {
+			`{"$id":"https://example.com/r","$ref":"list","$defs":{"item":{"$dynamicAnchor":"item","type":"string"},
+			"list":{"$id":"list","items":{"$dynamicRef":"#item"},"$defs":{"any":{"$dynamicAnchor":"item"}}}}}`, `["a"]`, `[1]`,
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			schema := compiled(t, c.schema)
+			assert.Empty(t, schema.Validate([]byte(c.valid)).Violations)
+			refused := schema.Validate([]byte(c.invalid))
+			assert.NotEmpty(t, refused.Violations)
+			assert.False(t, refused.Undecided)
+		})
+	}
+}
+
+// A recursive union is what Zod and Pydantic emit for a syntax tree. Judged naively
+// it takes 3^depth steps.
+func TestDeepRecursiveUnion(t *testing.T) {
+	schema := compiled(t, `{"$ref":"#/$defs/node","$defs":{"node":{"oneOf":[{"type":"number"},`+
+		repeat(3, `{"type":"object","properties":{"op":{"const":%d},"arg":{"$ref":"#/$defs/node"}},"required":["op","arg"]}`)+`]}}}`)
+	assert.Empty(t, schema.Validate([]byte(nest(300, `{"op":2,"arg":`, "1", "}"))).Violations)
+
+	refused := schema.Validate([]byte(nest(40, `{"op":1,"arg":`, `"x"`, "}")))
+	assert.Equal(t, []fault.Violation{{Path: strings.Repeat("/arg", 40), Message: `found "x", want number or object`}}, refused.Violations)
+}
+
+func TestCostlyValidationEndsUndecided(t *testing.T) {
+	var doubling []string
+	for i := range 60 {
+		doubling = append(doubling, fmt.Sprintf(`"%d":{"anyOf":[{"$ref":"#/$defs/%[2]d"},{"$ref":"#/$defs/%[2]d"}]}`, i, i+1))
+	}
+	defs := `"$defs":{` + strings.Join(doubling, ",") + `,"60":false`
+	for name, c := range map[string]struct{ schema, value string }{
+		"doubling":           {`{"$ref":"#/$defs/0",` + defs + `}}`, `1`},
+		"doubling under not": {`{"not":{"$ref":"#/$defs/0"},` + defs + `}}`, `{}`},
+		"behind an anchor": {
+			`{"$id":"https://example.com/r","$ref":"inner",` + defs + `,"hidden":{"$dynamicAnchor":"a","$ref":"#/$defs/0"},
+			"inner":{"$id":"inner","$dynamicRef":"#a","$defs":{"a":{"$dynamicAnchor":"a"}}}}}`, `1`,
+		},
+		"backtracking under not": {`{"not":{"pattern":"^(?=a)(a+)+$|b$"}}`, `"` + strings.Repeat("a", 60) + `b"`},
+		"many deep errors":       {`{"items":{"$ref":"#"},"type":"array"}`, nest(999, "[", repeat(30_000, "0"), "]")},
+	} {
+		t.Run(name, func(t *testing.T) {
+			verdict := compiled(t, c.schema).Validate([]byte(c.value))
+			assert.True(t, verdict.Undecided)
+			assert.NotEmpty(t, verdict.Violations)
+		})
+	}
+}
