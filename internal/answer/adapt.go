@@ -2,6 +2,7 @@ package answer
 
 import (
 	"regexp"
+	"regexp/syntax"
 	"slices"
 	"strings"
 
@@ -164,6 +165,6 @@ func (a *adapter) hasID(schema object) bool {
 var differsInRE2 = regexp.MustCompile(`\\[sSAzQ]|\[:|\[\^?\]`)
 
 func isRE2(pattern string) bool {
-	_, err := regexp.Compile(pattern)
+	_, err := syntax.Parse(pattern, syntax.Perl) // compiling would spell out every repetition
 	return err == nil && !differsInRE2.MatchString(pattern)
 }

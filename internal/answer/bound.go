@@ -123,7 +123,10 @@ type visit struct {
 	value  unsafe.Pointer
 }
 
-// remembered is $ref, but judges each object or array once. Otherwise every branch
+// worthRemembering is in steps. To keep every cheap outcome would take more memory than the answer.
+const worthRemembering = 64
+
+// remembered is $ref, but judges a large object or array once. Otherwise every branch
 // of a recursive union judges the whole subtree again, which is exponential in depth.
 func remembered(target node, b *budget) extension {
 	return func(ctx *jsonschema.ValidatorContext, value any) {
@@ -135,9 +138,11 @@ func remembered(target node, b *budget) extension {
 		key := visit{target, v.UnsafePointer()}
 		err, known := b.outcomes[key]
 		if !known {
+			before := b.steps
 			err = ctx.Validate(target, value, nil)
 			// Under `not` and `if` a failure comes without its reason, which we may need later.
-			if failure, failed := errors.AsType[*jsonschema.ValidationError](err); !failed || failure.ErrorKind != nil {
+			failure, failed := errors.AsType[*jsonschema.ValidationError](err)
+			if b.steps-before > worthRemembering && (!failed || failure.ErrorKind != nil) {
 				b.outcomes[key] = err
 			}
 		}

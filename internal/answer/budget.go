@@ -3,6 +3,7 @@ package answer
 import (
 	"errors"
 	"fmt"
+	"runtime"
 	"runtime/metrics"
 	"sync"
 	"time"
@@ -11,10 +12,13 @@ import (
 // The budget for one validation. Both parts grow with the size of the value.
 const (
 	baseTime      = time.Second
-	timePerByte   = time.Second / (2 << 20)
-	baseMemory    = 64 << 20
-	memoryPerByte = 48
+	timePerByte   = time.Second / (1 << 20)
+	baseMemory    = 96 << 20
+	memoryPerByte = 32
+	maxMemory     = 400 << 20 // a stack of 512 MiB could not double again
 )
+
+func timeFor(size int) time.Duration { return baseTime + time.Duration(size)*timePerByte }
 
 // budget ends a validation that takes too much time or memory. The validator can
 // take exponential amounts of both and has no way to be stopped, so the hooks that
@@ -24,9 +28,9 @@ type budget struct {
 	steps    int
 	deadline time.Time
 
-	memory    uint64
-	heapLimit uint64
-	weighed   time.Time
+	memory  uint64
+	ceiling uint64
+	weighed time.Time
 
 	outcomes map[visit]error // see remembered
 }
@@ -36,8 +40,8 @@ func (b *budget) spend(size int, work func()) (err error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.weighed = time.Now()
-	b.deadline = b.weighed.Add(baseTime + time.Duration(size)*timePerByte)
-	b.memory, b.heapLimit = baseMemory+uint64(size)*memoryPerByte, 0
+	b.deadline = b.weighed.Add(timeFor(size))
+	b.memory, b.ceiling = min(baseMemory+uint64(size)*memoryPerByte, maxMemory), 0
 	b.outcomes = map[visit]error{}
 	defer func() {
 		b.outcomes = nil
@@ -62,14 +66,21 @@ func (b *budget) step() {
 	if b.weighed = time.Now(); b.weighed.After(b.deadline) {
 		panic(errOutOfTime)
 	}
-	// Live bytes as of the last collection, so that garbage is not charged.
-	heap := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
-	metrics.Read(heap)
-	live := heap[0].Value.Uint64()
-	if b.heapLimit == 0 {
-		b.heapLimit = live + b.memory
+	used := memoryInUse()
+	if b.ceiling == 0 {
+		b.ceiling = used + b.memory
 	}
-	if live > b.heapLimit {
-		panic(errOutOfMemory)
+	if used > b.ceiling {
+		runtime.GC() // garbage is not charged
+		if memoryInUse() > b.ceiling-b.memory/4 {
+			panic(errOutOfMemory)
+		}
 	}
+}
+
+// memoryInUse counts stacks too: a chain of references recurses, and an overflow cannot be recovered from.
+func memoryInUse() uint64 {
+	samples := []metrics.Sample{{Name: "/memory/classes/heap/objects:bytes"}, {Name: "/memory/classes/heap/stacks:bytes"}}
+	metrics.Read(samples)
+	return samples[0].Value.Uint64() + samples[1].Value.Uint64()
 }

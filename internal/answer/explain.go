@@ -85,14 +85,21 @@ func (f flattener) flatten(err *jsonschema.ValidationError) []problem {
 		problems = closest(branches, len(self.path))
 	default:
 		for _, cause := range err.Causes {
-			problems = append(problems, f.flatten(cause)...)
+			if problems = append(problems, f.flatten(cause)...); len(problems) > 10*maxViolations {
+				problems = earliest(problems)
+			}
 		}
-		slices.SortFunc(problems, compareProblems)
-		problems = slices.CompactFunc(problems, func(a, b problem) bool { return compareProblems(a, b) == 0 })
-		problems = slices.Clone(problems[:min(len(problems), maxViolations+1)])
+		problems = slices.Clone(earliest(problems))
 	}
 	f[err] = problems
 	return problems
+}
+
+// earliest keeps one problem more than is shown, to tell that there are more.
+func earliest(problems []problem) []problem {
+	slices.SortFunc(problems, compareProblems)
+	problems = slices.CompactFunc(problems, func(a, b problem) bool { return compareProblems(a, b) == 0 })
+	return problems[:min(len(problems), maxViolations+1)]
 }
 
 // closest picks the branch of a union that the value, at depth, most likely meant.

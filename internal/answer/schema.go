@@ -8,6 +8,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/santhosh-tekuri/jsonschema/v6"
@@ -19,6 +20,8 @@ import (
 const (
 	maxSchemaBytes = 256 << 10
 	maxSchemaDepth = 128
+	// Compiling gets the budget of an answer of this size.
+	compileAllowance = 1 << 20
 
 	// base is the schema's own address. Nothing can be loaded from it.
 	base = "mem://caller/schema.json"
@@ -54,17 +57,33 @@ func Compile(source []byte) (*Schema, *fault.Error) {
 		return nil, invalid("has no JSON Schema keyword among its keys (%s), so it would accept anything", quoteAll(names)).
 			WithHint(`This looks like an example of the answer. Describe it instead: {"type":"object","properties":{%[1]s:{"type":"string"}},"required":[%[1]s]}`, show(names[0]))
 	}
-	if err := s.compile(); err != nil {
-		return nil, err
-	}
-	return s, nil
-}
-
-func (s *Schema) compile() *fault.Error {
 	var outline outline
 	if err := outline.add("", s.doc); err != nil {
-		return invalid("is too large: %v", err)
+		return nil, invalid("is too large: %v", err)
 	}
+
+	// The compiler cannot be stopped. The outline's limits see to it that one we
+	// walk away from ends within seconds.
+	outcome := make(chan *fault.Error, 1)
+	go func() {
+		var failure *fault.Error
+		if overrun := s.budget.spend(compileAllowance, func() { failure = s.compile(&outline) }); overrun != nil {
+			failure = invalid("does not compile: %v", overrun)
+		}
+		outcome <- failure
+	}()
+	select {
+	case failure := <-outcome:
+		if failure != nil {
+			return nil, failure
+		}
+		return s, nil
+	case <-time.After(timeFor(compileAllowance)):
+		return nil, invalid("does not compile: %v", errOutOfTime)
+	}
+}
+
+func (s *Schema) compile(outline *outline) *fault.Error {
 	compiler, root, err := s.compileAs(jsonschema.Draft2020)
 	if err != nil {
 		return s.explainCompile(err)
@@ -77,8 +96,8 @@ func (s *Schema) compile() *fault.Error {
 }
 
 // compileAs compiles the schema, as fallback if it names no draft itself.
-func (s *Schema) compileAs(fallback *jsonschema.Draft) (compiler *jsonschema.Compiler, root node, err error) {
-	compiler = jsonschema.NewCompiler()
+func (s *Schema) compileAs(fallback *jsonschema.Draft) (*jsonschema.Compiler, node, error) {
+	compiler := jsonschema.NewCompiler()
 	compiler.DefaultDraft(fallback)
 	compiler.UseLoader(nil) // the default one reads local files
 	compiler.AssertFormat()
@@ -86,9 +105,7 @@ func (s *Schema) compileAs(fallback *jsonschema.Draft) (compiler *jsonschema.Com
 	if err := compiler.AddResource(base, s.doc); err != nil {
 		return nil, nil, err
 	}
-	if overrun := s.budget.spend(len(s.source), func() { root, err = compiler.Compile(base) }); overrun != nil {
-		return nil, nil, overrun
-	}
+	root, err := compiler.Compile(base)
 	return compiler, root, err
 }
 

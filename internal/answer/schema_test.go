@@ -137,7 +137,10 @@ func TestDeepRecursiveUnion(t *testing.T) {
 }
 
 func TestCostlyValidationEndsUndecided(t *testing.T) {
-	var doubling []string
+	var doubling, chain []string
+	for i := range 400 {
+		chain = append(chain, fmt.Sprintf(`"%d":{"$ref":"#/$defs/%d"}`, i, i+1))
+	}
 	for i := range 60 {
 		doubling = append(doubling, fmt.Sprintf(`"%d":{"anyOf":[{"$ref":"#/$defs/%[2]d"},{"$ref":"#/$defs/%[2]d"}]}`, i, i+1))
 	}
@@ -150,6 +153,7 @@ func TestCostlyValidationEndsUndecided(t *testing.T) {
 			"inner":{"$id":"inner","$dynamicRef":"#a","$defs":{"a":{"$dynamicAnchor":"a"}}}}}`, `1`,
 		},
 		"backtracking under not": {`{"not":{"pattern":"^(?=a)(a+)+$|b$"}}`, `"` + strings.Repeat("a", 60) + `b"`},
+		"a chain at every level": {`{"$ref":"#/$defs/0","$defs":{` + strings.Join(chain, ",") + `,"400":{"items":{"$ref":"#"}}}}`, nest(999, "[", "", "]")},
 		"many deep errors":       {`{"items":{"$ref":"#"},"type":"array"}`, nest(999, "[", repeat(30_000, "0"), "]")},
 	} {
 		t.Run(name, func(t *testing.T) {
