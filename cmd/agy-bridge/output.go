@@ -52,6 +52,7 @@ func show(result bridge.Result, asJSON bool) (err error) {
 			remark("agy's unfinished or refused answer:\n%s\n", result.Response)
 		}
 	case result.StructuredOutput != nil:
+		_ = result.StructuredOutput.Format() // as in the whole result: one line, with no needless escapes
 		err = write(string(result.StructuredOutput))
 	default:
 		err = write(result.Response)

@@ -90,7 +90,9 @@ func Uses(tool, parameter, value string) []Cue {
 }
 
 // Fails complains on stderr and exits.
-func Fails(status int, complaint string) []Cue { return Then([]Cue{{Stderr: complaint}}, Exits(status)) }
+func Fails(status int, complaint string) []Cue {
+	return Then([]Cue{{Stderr: complaint}}, Exits(status))
+}
 
 // Exits ends the process.
 func Exits(status int) []Cue { return []Cue{{Exit: &status}} }

@@ -1,0 +1,98 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"runtime"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"agy-bridge/internal/agytest"
+	"agy-bridge/internal/bridge"
+	"agy-bridge/internal/fault"
+)
+
+// stuck has started a descendant that gets away from a group kill, and will never finish.
+func stuck() agytest.Script {
+	turn := agytest.Then(agytest.Begins("half"), agytest.Holds())
+	if runtime.GOOS == "linux" { // only there is the clean-up exact
+		turn = agytest.Then(agytest.Orphans(), turn)
+	}
+	return agytest.Script{Stubborn: true, Turns: [][]agytest.Cue{turn}}
+}
+
+func TestNothingSurvives(t *testing.T) {
+	for name, stop := range map[string]func(*client, context.CancelFunc) error{
+		"cancel":  func(_ *client, cancel context.CancelFunc) error { cancel(); return nil },
+		"SIGINT":  func(c *client, _ context.CancelFunc) error { return c.process.Signal(os.Interrupt) },
+		"SIGTERM": func(c *client, _ context.CancelFunc) error { return c.process.Signal(syscall.SIGTERM) },
+		"SIGKILL": func(c *client, _ context.CancelFunc) error { return c.process.Kill() },
+	} {
+		t.Run(name, func(t *testing.T) {
+			m := newMachine(t)
+			c, w := m.serve(), m.workspace(stuck())
+			ctx, cancel := context.WithCancel(t.Context())
+			defer cancel()
+			replies := c.start(ctx, in(w, args{"jsonSchema": person}))
+			await(t, w, agytest.Held)
+			require.NoError(t, stop(c, cancel))
+			m.awaitNothingLeft(w)
+			assert.Len(t, w.Journal(agytest.Interrupted), 1, "agy is asked to stop first")
+			assert.NotEqual(t, bridge.Success, (<-replies).Status)
+		})
+	}
+}
+
+func TestOwnDeadline(t *testing.T) {
+	m := newMachine(t)
+	w := m.workspace(stuck())
+	got := m.serve().call(in(w, args{"timeout": 0.1}))
+	got.fails(fault.Timeout)
+	assert.Equal(t, "half", got.Response)
+	assert.NotNil(t, got.ConversationID)
+	assert.Zero(t, survivors(w))
+}
+
+func TestOrphanHoldingThePipesEndsWithAgy(t *testing.T) {
+	if runtime.GOOS != "linux" {
+		t.Skip("only Linux has a subreaper")
+	}
+	m := newMachine(t)
+	w := m.playing(agytest.Then(agytest.Orphans(), agytest.Fails(1, "Error: gave up")))
+	m.serve().call(in(w, nil)).fails(fault.AgyFailed)
+	assert.Zero(t, survivors(w))
+}
+
+func TestFloodsTakeLittleMemory(t *testing.T) {
+	if runtime.GOOS != "linux" {
+		t.Skip("needs /proc")
+	}
+	m := newMachine(t)
+	m.binaries = releaseDir
+	c, megabyte := m.serve(), strings.Repeat("x", 1<<20)
+	flood := func(cue agytest.Cue, times int) reply {
+		cue.Times = times
+		return c.call(in(m.playing(agytest.Then([]agytest.Cue{cue}, agytest.Says("done"))), nil))
+	}
+	flood(agytest.Cue{Step: fmt.Appendf(nil, `{"state":"DONE","step_type":"tool","tool_info":{"output":"%s"}}`, strings.Repeat(megabyte, 15))}, 14).ok()
+	flood(agytest.Cue{Stderr: megabyte}, 200).ok()
+	flood(agytest.Cue{Stdout: megabyte}, 200).fails(fault.OutputTooLarge)
+	endless := flood(agytest.Begins(megabyte)[0], 200)
+	endless.fails(fault.OutputTooLarge)
+	assert.NotEmpty(t, endless.Response)
+	assert.Less(t, memoryMiB(t, c.process.Pid, "VmHWM"), 100.0)
+}
+
+func memoryMiB(tb testing.TB, pid int, field string) (mib float64) {
+	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
+	require.NoError(tb, err)
+	_, rest, _ := strings.Cut(string(status), field+":")
+	_, err = fmt.Sscan(rest, &mib)
+	require.NoError(tb, err)
+	return mib / 1024
+}

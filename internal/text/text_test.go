@@ -1,0 +1,57 @@
+package text
+
+import (
+	"errors"
+	"io"
+	"strings"
+	"testing"
+	"testing/iotest"
+	"unicode/utf8"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+func TestRead(t *testing.T) {
+	for _, saved := range []string{"aé", "\ufeffaé", "\xff\xfea\x00\xe9\x00", "\xfe\xff\x00a\x00\xe9"} {
+		got, err := Read(strings.NewReader(saved), 3)
+		require.NoError(t, err)
+		assert.Equal(t, "aé", string(got))
+	}
+	_, err := Read(strings.NewReader("abcd"), 3)
+	require.ErrorIs(t, err, ErrTooLong)
+	_, err = Read(strings.NewReader("a\ncaf\xe9"), 9)
+	require.ErrorContains(t, err, "line 2 is not UTF-8")
+}
+
+func TestClipKeepsBothEndsAndWholeCharacters(t *testing.T) {
+	long := "<" + strings.Repeat("🎉é", 20) + ">"
+	for limit := 10; limit < len(long); limit++ {
+		clipped := Clip(long, limit)
+		assert.LessOrEqual(t, len(clipped), limit)
+		assert.True(t, utf8.ValidString(clipped))
+		assert.Regexp(t, "^<.*….*>$", clipped)
+	}
+	assert.Equal(t, long, Clip(long, len(long)))
+}
+
+func TestPrintable(t *testing.T) {
+	assert.Equal(t, "a\\u001b[2J\\u009b\\u202e\\u000d\té\n", Printable("a\x1b[2J\u009b\u202e\r\té\r\n"))
+	assert.Equal(t, "a b\\u0007", Line(" a\n\tb\a", 20))
+}
+
+func TestLines(t *testing.T) {
+	input := "\ufeffa \r\n\n" + strings.Repeat("x", 100) + "\n" + strings.Repeat("y", 20) + "\nlast"
+	lines := NewLines(iotest.OneByteReader(strings.NewReader(input)), 20)
+	var got []string
+	for {
+		line, err := lines.Next()
+		if errors.Is(err, io.EOF) {
+			break
+		} else if err != nil {
+			line = []byte(err.Error())
+		}
+		got = append(got, string(line))
+	}
+	assert.Equal(t, []string{"a", "too long", strings.Repeat("y", 20), "last"}, got)
+}
