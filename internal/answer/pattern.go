@@ -20,7 +20,18 @@ type pattern struct {
 	budget *budget
 }
 
-func (b *budget) compilePattern(source string) (jsonschema.Regexp, error) {
+// patternEngine remembers what it compiles, because the validator asks for each pattern twice.
+func patternEngine(b *budget) jsonschema.RegexpEngine {
+	known := map[string]jsonschema.Regexp{}
+	return func(source string) (_ jsonschema.Regexp, err error) {
+		if known[source] == nil {
+			known[source], err = compilePattern(source, b)
+		}
+		return known[source], err
+	}
+}
+
+func compilePattern(source string, b *budget) (jsonschema.Regexp, error) {
 	if len(source) > maxPatternBytes {
 		return nil, fmt.Errorf("longer than %d bytes", maxPatternBytes)
 	}

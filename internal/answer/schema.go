@@ -101,7 +101,7 @@ func (s *Schema) compileAs(fallback *jsonschema.Draft) (*jsonschema.Compiler, no
 	compiler.DefaultDraft(fallback)
 	compiler.UseLoader(nil) // the default one reads local files
 	compiler.AssertFormat()
-	compiler.UseRegexpEngine(s.budget.compilePattern)
+	compiler.UseRegexpEngine(patternEngine(s.budget))
 	if err := compiler.AddResource(base, s.doc); err != nil {
 		return nil, nil, err
 	}

@@ -41,7 +41,7 @@ const (
 // Serve speaks MCP on in and out until in ends, out fails or ctx ends. It closes b.
 func Serve(ctx context.Context, b *bridge.Bridge, version string, log *slog.Logger, in io.Reader, out io.Writer) error {
 	server := newServer(b, version)
-	server.AddReceivingMiddleware(containPanics(log), anyHandshake(server))
+	server.AddReceivingMiddleware(containPanics(log), anyHandshake(server), bothForms)
 	// The session starts out initialised, so a request with no handshake is answered.
 	state := &mcp.ServerSessionState{InitializeParams: &mcp.InitializeParams{}}
 	connected, hangUp := context.WithCancel(ctx)
@@ -89,32 +89,6 @@ func newServer(b *bridge.Bridge, version string) *mcp.Server {
 		Arguments: []*mcp.PromptArgument{{Name: "target", Description: "What to review. Default: the uncommitted changes."}},
 	}, review)
 	return server
-}
-
-func callTool(b *bridge.Bridge) mcp.ToolHandler {
-	return func(ctx context.Context, request *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
-		result := b.Call(ctx, request.Params.Arguments, notifier(ctx, request))
-		encoded := result.JSON()
-		// Both forms, since some clients show the model only one, and not always the same.
-		return &mcp.CallToolResult{
-			StructuredContent: json.RawMessage(encoded),
-			Content:           []mcp.Content{&mcp.TextContent{Text: string(encoded)}},
-			IsError:           result.Status == bridge.Error,
-		}, nil
-	}
-}
-
-// notifier sends progress notifications, if the client asked for them.
-func notifier(ctx context.Context, request *mcp.CallToolRequest) func(string) {
-	token, count := request.Params.GetProgressToken(), 0.0
-	if token == nil {
-		return nil
-	}
-	return func(message string) {
-		count++
-		// A failed write ends the session, and with it this call.
-		_ = request.Session.NotifyProgress(ctx, &mcp.ProgressNotificationParams{ProgressToken: token, Progress: count, Message: message})
-	}
 }
 
 func resource(read func(context.Context) string) mcp.ResourceHandler {

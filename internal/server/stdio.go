@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"slices"
 	"sync"
 
 	"github.com/go-json-experiment/json"
@@ -119,11 +120,21 @@ func (s *stdio) Write(_ context.Context, message jsonrpc.Message) error {
 			return nil
 		}
 	}
-	encoded, err := jsonrpc.EncodeMessage(message)
+	encoded, err := encode(message)
 	if err != nil {
 		return err
 	}
 	return s.writeLine(encoded)
+}
+
+// encode splices a result in as it is. The SDK has just marshalled it, and would scan it all again.
+func encode(message jsonrpc.Message) ([]byte, error) {
+	response, ok := message.(*jsonrpc.Response)
+	if !ok || response.Error != nil {
+		return jsonrpc.EncodeMessage(message)
+	}
+	id, err := json.Marshal(response.ID.Raw(), lenient)
+	return slices.Concat([]byte(`{"jsonrpc":"2.0","id":`), id, []byte(`,"result":`), response.Result, []byte(`}`)), err
 }
 
 func (s *stdio) writeLine(encoded []byte) error {
