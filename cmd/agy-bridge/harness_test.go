@@ -267,3 +267,9 @@ func (m *machine) run(dir agytest.Workspace, stdin string, words ...string) outc
 	stdout, _ := cmd.Output() // the status is the error
 	return outcome{cmd.ProcessState.ExitCode(), string(stdout), stderr.String()}
 }
+
+func readFile(tb testing.TB, path string) string {
+	content, err := os.ReadFile(path)
+	require.NoError(tb, err)
+	return string(content)
+}

@@ -1,0 +1,136 @@
+//go:build clients
+
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"agy-bridge/internal/agytest"
+	"agy-bridge/internal/bridge"
+	"agy-bridge/internal/fault"
+)
+
+// These tests run real MCP clients, which `make test-clients` installs, against a
+// mock model and the scripted agy. They assert on what the model is sent.
+
+// installed finds a file in the clients' packages.
+func installed(t *testing.T, pattern string) string {
+	matches, err := filepath.Glob("../../.tools/clients/node_modules/" + pattern)
+	require.NoError(t, err)
+	require.NotEmpty(t, matches, "run `make test-clients`")
+	path, err := filepath.Abs(matches[0])
+	require.NoError(t, err)
+	return path
+}
+
+// client runs a real client with nothing of the user's environment.
+func (m *machine) client(dir agytest.Workspace, env []string, program string, words ...string) outcome {
+	ctx, cancel := context.WithTimeout(m.tb.Context(), 2*time.Minute)
+	defer cancel()
+	cmd := exec.CommandContext(ctx, program, words...)
+	path := strings.Join([]string{releaseDir, filepath.Dir(os.Getenv("NODE")), "/usr/bin", "/bin"}, ":")
+	cmd.Dir, cmd.Env = string(dir), append(env, "PATH="+path, "HOME="+m.home, "TMPDIR="+m.temp)
+	var stderr strings.Builder
+	cmd.Stderr = &stderr
+	stdout, _ := cmd.Output() // the status is the error
+	return outcome{cmd.ProcessState.ExitCode(), string(stdout), stderr.String()}
+}
+
+// eachOutcome has a client make one call for each kind of result. call returns what the model then saw.
+func eachOutcome(t *testing.T, call func(t *testing.T, m *machine, w agytest.Workspace, arguments string) string) {
+	for name, c := range map[string]struct {
+		turns [][]agytest.Cue
+		check func(*testing.T, bridge.Result)
+	}{
+		"typed": {[][]agytest.Cue{agytest.Finishes(rightAge)}, func(t *testing.T, r bridge.Result) {
+			assert.Equal(t, bridge.Success, r.Status)
+			assert.JSONEq(t, rightAge, string(r.StructuredOutput))
+		}},
+		"repaired": {[][]agytest.Cue{agytest.Finishes(wrongAge), agytest.Finishes(rightAge)}, func(t *testing.T, r bridge.Result) {
+			assert.JSONEq(t, rightAge, string(r.StructuredOutput))
+			assert.Equal(t, 2, r.Attempts)
+		}},
+		"error": {[][]agytest.Cue{agytest.Finishes(wrongAge)}, func(t *testing.T, r bridge.Result) {
+			require.NotNil(t, r.Error)
+			assert.Equal(t, fault.SchemaViolation, r.Error.Code)
+			assert.Equal(t, "/age", r.Error.Violations[0].Path)
+			assert.NotEmpty(t, r.Error.Hint)
+			assert.NotNil(t, r.ConversationID)
+		}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			m := newMachine(t)
+			w := m.playing(c.turns...)
+			seen := call(t, m, w, fmt.Sprintf(`{"prompt":"Who?","cwd":%q,"jsonSchema":%s}`, w, person))
+			start := regexp.MustCompile(`\{\s*"status"`).FindStringIndex(seen)
+			require.NotNil(t, start, seen)
+			var result bridge.Result
+			require.NoError(t, json.NewDecoder(strings.NewReader(seen[start[0]:])).Decode(&result), seen)
+			c.check(t, result)
+			eventually(t, "agy outlives the client", func() bool { return survivors(w) == 0 })
+		})
+	}
+}
+
+func TestClientClaudeCode(t *testing.T) {
+	claude := installed(t, "@anthropic-ai/claude-code-*/claude")
+	eachOutcome(t, func(t *testing.T, m *machine, w agytest.Workspace, arguments string) string {
+		model := newMockModel(t, anthropic(arguments))
+		env := append(model.proxy(), "ANTHROPIC_BASE_URL="+model.URL, "ANTHROPIC_API_KEY=sk-dummy", "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC=1")
+		require.Zero(t, m.client(w, env, claude, "mcp", "add", "agy", "-s", "project", "--", "agy-bridge", "--require-sandbox").status)
+		assert.JSONEq(t, readFile(t, "../../.mcp.json"), readFile(t, filepath.Join(string(w), ".mcp.json")))
+
+		done := m.client(w, env, claude, "-p", "go", "--allowedTools", "mcp__agy")
+		require.Zero(t, done.status, done)
+		assert.Contains(t, model.requests.String(), "Antigravity agent", "the instructions reach the model")
+		assert.NotContains(t, w.Journal(agytest.Launched)[0].Env, "ANTHROPIC_API_KEY=sk-dummy")
+		return model.toolResult.String()
+	})
+}
+
+func TestClientCodex(t *testing.T) {
+	codex := installed(t, "@openai/codex-*/vendor/*/bin/codex")
+	for mode, setting := range map[string]string{"direct": `model = "gpt-5.5"`, "code": ""} {
+		t.Run(mode, func(t *testing.T) {
+			eachOutcome(t, func(t *testing.T, m *machine, w agytest.Workspace, arguments string) string {
+				model := newMockModel(t, openAI(arguments, mode == "code"))
+				m.write(filepath.Join(m.home, ".codex", "config.toml"), setting+`
+					model_provider = "mock"
+					model_providers.mock = {name = "mock", base_url = "`+model.URL+`/v1", wire_api = "responses", env_key = "MOCK_KEY"}
+					mcp_servers.agy = {command = "agy-bridge", default_tools_approval_mode = "approve", required = true}`)
+				done := m.client(w, append(model.proxy(), "MOCK_KEY=dummy"), codex, "exec", "--skip-git-repo-check", "go")
+				require.Zero(t, done.status, done)
+				return model.toolResult.String()
+			})
+		})
+	}
+}
+
+func TestClientInspector(t *testing.T) {
+	inspect := func(t *testing.T, m *machine, w agytest.Workspace, words ...string) outcome {
+		script := installed(t, ".bin/mcp-inspector")
+		return m.client(w, nil, os.Getenv("NODE"), append([]string{script, "--cli", "agy-bridge", "--method"}, words...)...)
+	}
+	t.Run("strict", func(t *testing.T) {
+		m := newMachine(t)
+		done := inspect(t, m, m.playing(), "tools/list", "--strict")
+		assert.Zero(t, done.status, done.stderr)
+		assert.Contains(t, done.stdout, `"outputSchema"`)
+		assert.NotRegexp(t, "(?i)warning|error", done.stderr)
+	})
+	eachOutcome(t, func(t *testing.T, m *machine, w agytest.Workspace, _ string) string {
+		return inspect(t, m, w, "tools/call", "--tool-name", "cli", "--tool-arg", "prompt=Who?", "cwd="+string(w), "jsonSchema="+person).stdout
+	})
+}
