@@ -5,8 +5,8 @@ builds:
     env: [CGO_ENABLED=0]
     goos: [linux, darwin, windows]
     goarch: [amd64, arm64]
-    flags: [-trimpath]
-    ldflags: ["-s -w -X main.release=v{{ .Version }}"]
+    flags: [-trimpath, -buildvcs=true] # the version comes from git
+    ldflags: [-s -w]
     mod_timestamp: "{{ .CommitTimestamp }}"
 archives:
   - formats: [tar.gz]
@@ -17,4 +17,4 @@ archives:
 checksum:
   name_template: checksums.txt
 snapshot:
-  version_template: "{{ .Version }}-snapshot-{{ .ShortCommit }}"
+  version_template: "{{ .Env.VERSION }}"

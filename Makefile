@@ -47,5 +47,5 @@ lint:
 	done
 	.ci/tool actionlint
 
-dist:
-	.ci/tool goreleaser release --snapshot --clean
+dist: build
+	VERSION=$$(bin/agy-bridge version | sed 's/.* v//') .ci/tool goreleaser release --snapshot --clean

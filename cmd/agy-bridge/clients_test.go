@@ -41,7 +41,7 @@ func (m *machine) client(dir agytest.Workspace, env []string, program string, wo
 	defer cancel()
 	cmd := exec.CommandContext(ctx, program, words...)
 	path := strings.Join([]string{releaseDir, filepath.Dir(os.Getenv("NODE")), "/usr/bin", "/bin"}, ":")
-	cmd.Dir, cmd.Env = string(dir), append(env, "PATH="+path, "HOME="+m.home, "TMPDIR="+m.temp)
+	cmd.Dir, cmd.Env = string(dir), append([]string{"PATH=" + path, "HOME=" + m.home, "TMPDIR=" + m.temp}, env...)
 	var stderr strings.Builder
 	cmd.Stderr = &stderr
 	stdout, _ := cmd.Output() // the status is the error

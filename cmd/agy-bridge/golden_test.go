@@ -49,9 +49,7 @@ func TestGolden(t *testing.T) {
 			if *update {
 				require.NoError(t, os.WriteFile(name+".want.json", got, 0o644))
 			}
-			want, err := os.ReadFile(name + ".want.json")
-			require.NoError(t, err)
-			assert.Equal(t, string(want), string(got), run.About)
+			assert.Equal(t, readFile(t, name+".want.json"), string(got), run.About)
 		})
 	}
 }

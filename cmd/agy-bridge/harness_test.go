@@ -214,13 +214,13 @@ func (r reply) ok() reply {
 	return r
 }
 
-func (r reply) fails(code fault.Code) *fault.Error {
+func (r reply) fails(code fault.Code) fault.Error {
 	r.tb.Helper()
 	require.NotNil(r.tb, r.Error, r.text)
 	require.Equal(r.tb, code, r.Error.Code, r.text)
 	assert.Equal(r.tb, "null", string(r.StructuredOutput))
 	assert.NotEmpty(r.tb, r.Error.Hint)
-	return r.Error
+	return *r.Error
 }
 
 func eventually(tb testing.TB, what string, holds func() bool) {
@@ -228,10 +228,9 @@ func eventually(tb testing.TB, what string, holds func() bool) {
 	require.Eventually(tb, holds, patience, 5*time.Millisecond, what)
 }
 
-// await waits for a journal entry.
-func await(tb testing.TB, w agytest.Workspace, kind agytest.Kind) {
+func awaitHold(tb testing.TB, w agytest.Workspace) {
 	tb.Helper()
-	eventually(tb, "agy never "+string(kind), func() bool { return len(w.Journal(kind)) > 0 })
+	eventually(tb, "agy never got to its hold", func() bool { return len(w.Journal(agytest.Held)) > 0 })
 }
 
 // survivors counts the workspace's processes that are still running.

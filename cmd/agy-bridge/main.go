@@ -115,13 +115,10 @@ func untilSignal() (context.Context, context.CancelFunc) {
 	return signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 }
 
-// release is set by the release build.
-var release string
-
-// version falls back on what the go command stamped from git.
+// version is the tag or the commit that the go command stamped into the binary.
 func version() string {
-	if info, ok := debug.ReadBuildInfo(); ok && release == "" {
+	if info, ok := debug.ReadBuildInfo(); ok {
 		return info.Main.Version
 	}
-	return release
+	return "unknown"
 }

@@ -27,20 +27,19 @@ func stuck() agytest.Script {
 }
 
 func TestNothingSurvives(t *testing.T) {
-	for name, stop := range map[string]func(*client, context.CancelFunc) error{
-		"cancel":  func(_ *client, cancel context.CancelFunc) error { cancel(); return nil },
-		"SIGINT":  func(c *client, _ context.CancelFunc) error { return c.process.Signal(os.Interrupt) },
-		"SIGTERM": func(c *client, _ context.CancelFunc) error { return c.process.Signal(syscall.SIGTERM) },
-		"SIGKILL": func(c *client, _ context.CancelFunc) error { return c.process.Kill() },
-	} {
+	for name, signal := range map[string]os.Signal{"cancel": nil, "SIGINT": os.Interrupt, "SIGTERM": syscall.SIGTERM, "SIGKILL": os.Kill} {
 		t.Run(name, func(t *testing.T) {
 			m := newMachine(t)
 			c, w := m.serve(), m.workspace(stuck())
 			ctx, cancel := context.WithCancel(t.Context())
 			defer cancel()
 			replies := c.start(ctx, in(w, args{"jsonSchema": person}))
-			await(t, w, agytest.Held)
-			require.NoError(t, stop(c, cancel))
+			awaitHold(t, w)
+			if signal == nil {
+				cancel()
+			} else {
+				require.NoError(t, c.process.Signal(signal))
+			}
 			m.awaitNothingLeft(w)
 			assert.Len(t, w.Journal(agytest.Interrupted), 1, "agy is asked to stop first")
 			assert.NotEqual(t, bridge.Success, (<-replies).Status)

@@ -100,7 +100,7 @@ func TestEndOfInputCancelsAndReplies(t *testing.T) {
 	cmd.Stdout = &stdout
 	require.NoError(t, cmd.Start())
 	fmt.Fprint(stdin, callRequest(1, w), callRequest(2, withdrawn), `{"jsonrpc":"2.0","method":"notifications/cancelled","params":{"requestId":2}}`, "\n")
-	await(t, w, agytest.Held)
+	awaitHold(t, w)
 	require.NoError(t, stdin.Close())
 	require.NoError(t, cmd.Wait())
 
@@ -120,7 +120,7 @@ func TestClosedStdoutIsACleanExit(t *testing.T) {
 	require.NoError(t, err)
 	require.NoError(t, cmd.Start())
 	fmt.Fprint(stdin, callRequest(1, w))
-	await(t, w, agytest.Held)
+	awaitHold(t, w)
 	require.NoError(t, stdout.Close())
 	fmt.Fprint(stdin, request(2, "ping", "{}"))
 	require.NoError(t, cmd.Wait())

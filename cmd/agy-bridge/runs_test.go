@@ -22,7 +22,7 @@ func TestCollectingARun(t *testing.T) {
 	c, w := m.serve(), m.playing(held("late"))
 	running := c.call(in(w, args{"wait": 0}))
 	require.Equal(t, bridge.Running, running.Status)
-	await(t, w, agytest.Held)
+	awaitHold(t, w)
 
 	ctx, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond)
 	defer cancel()
@@ -40,7 +40,7 @@ func TestCancellingARun(t *testing.T) {
 	m := newMachine(t)
 	c, w := m.serve(), m.playing(held("late"))
 	id := c.call(in(w, args{"wait": 0})).RunID
-	await(t, w, agytest.Held)
+	awaitHold(t, w)
 	got := c.call(args{"runId": id, "cancel": true})
 	got.fails(fault.Cancelled)
 	assert.Equal(t, "so far", got.Response)
@@ -52,7 +52,7 @@ func TestARunNobodyKnowsOfIsStopped(t *testing.T) {
 	w := m.playing(held("late"))
 	ctx, cancel := context.WithCancel(t.Context())
 	m.serve().start(ctx, in(w, args{"wait": 60}))
-	await(t, w, agytest.Held)
+	awaitHold(t, w)
 	cancel()
 	m.awaitNothingLeft(w)
 }

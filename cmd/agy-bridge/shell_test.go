@@ -43,7 +43,7 @@ func TestCtrlCStopsAgy(t *testing.T) {
 	w := m.workspace(stuck())
 	cmd, stderr := m.command("run", "--cwd", string(w), "go")
 	require.NoError(t, cmd.Start())
-	await(t, w, agytest.Held)
+	awaitHold(t, w)
 	require.NoError(t, cmd.Process.Signal(os.Interrupt))
 	require.Error(t, cmd.Wait())
 	assert.Equal(t, 1, cmd.ProcessState.ExitCode())

@@ -93,7 +93,7 @@ func (b *Bridge) begin(ctx context.Context, request Request, progress func(strin
 	c := &call{bridge: b, run: r, patient: request.Wait != nil}
 	var err *fault.Error
 	if c.plan, err = b.config.plan(request, b.env()); err == nil {
-		c.ticket, err = b.queue.join(c.plan.launch)
+		c.ticket, err = b.queue.join(c.launch)
 	}
 	if err != nil {
 		r.cancel()

@@ -3,6 +3,7 @@
 package proc
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -39,7 +40,7 @@ func reap(pid int, exited chan<- int) {
 		var status syscall.WaitStatus
 		ended, err := syscall.Wait4(-1, &status, 0, nil)
 		switch {
-		case err == syscall.ECHILD: //nolint:errorlint // a bare errno
+		case errors.Is(err, syscall.ECHILD):
 			return
 		case ended == pid && status.Signaled():
 			exited <- 128 + int(status.Signal())
