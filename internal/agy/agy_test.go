@@ -21,9 +21,11 @@ func replay(stdout, stderr string, opening bool) (Turn, *record) {
 			r.add(e)
 		}
 	}
+	var said signs
 	for line := range strings.SplitSeq(stderr, "\n") {
-		r.stderr.read(line)
+		said.read(line)
 	}
+	r.addSigns(said)
 	return r.judge(), r
 }
 

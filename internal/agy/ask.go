@@ -35,7 +35,7 @@ func (p *Process) Ask(ctx context.Context, message string, work *Work, watcher W
 	}
 	p.exchange(ctx, message, r, watcher)
 	p.tree.SyncStderr()
-	r.stderr = p.stderr.snapshot()
+	r.addSigns(p.stderr.snapshot())
 	if !r.clean() {
 		p.finish(ctx, r)
 	}
@@ -110,12 +110,12 @@ func (p *Process) finish(ctx context.Context, r *record) {
 	if r.misplaced() || r.abandoned != nil {
 		stop()
 	}
-	r.exit = p.hearOut(patient, func(e event) {
+	r.exit, r.hung = p.hearOut(patient, func(e event) {
 		if r.result == nil {
 			r.add(e)
 		}
 	})
-	r.stderr = p.stderr.snapshot()
+	r.addSigns(p.stderr.snapshot())
 	if ctx.Err() != nil && r.failure() == nil { // we did not hear it out
 		r.abandon(fault.Stopped(ctx))
 	}

@@ -49,8 +49,8 @@ type report struct{ status, code, text, details string }
 
 var statusInText = regexp.MustCompile(`\b([A-Z_]{4,}) \(code (\d+)\)`)
 
-// said lists agy's accounts of a failure, best first. The result's comes after
-// AGY_ERROR because it can be left over from an earlier turn.
+// said lists agy's accounts of a failure, best first. AGY_ERROR stands alone,
+// because the result's error can be left over from an earlier turn.
 func (r *record) said() (reports []report) {
 	add := func(next report) {
 		if inline := statusInText.FindStringSubmatch(next.text); inline != nil {
@@ -62,18 +62,18 @@ func (r *record) said() (reports []report) {
 	}
 	if e := r.stderr.agyError; e != nil && e.Reason != "print_timeout" {
 		add(report{status: string(e.Status), code: string(cmp.Or(e.ErrorCode, e.Code)), text: e.text()})
+		return reports
 	}
 	add(report{text: r.lastError()})
-	add(report{text: r.stderr.complaint, details: r.stderr.details})
+	if signalled := r.exit > 128; !signalled { // or it never got to complain, and the line is a child's
+		add(report{text: r.stderr.complaint, details: r.stderr.details})
+	}
 	return reports
 }
 
 // cause names the error that broke the turn.
 func (r *record) cause() *fault.Error {
 	reports := r.said()
-	if r.stderr.agyError != nil && r.stderr.agyError.Reason != "print_timeout" {
-		reports = reports[:min(1, len(reports))]
-	}
 	for _, report := range reports {
 		if failure := classify(report); failure != nil {
 			switch failure.Code {

@@ -70,6 +70,15 @@ type tokens struct {
 	TotalTokens     int64 `json:"total_tokens"`
 }
 
+// UnmarshalJSON never fails: odd figures must not cost us the rest of the event.
+func (t *tokens) UnmarshalJSON(source []byte) error {
+	type plain tokens
+	if json.Unmarshal(source, (*plain)(t), lenient) != nil {
+		*t = tokens{}
+	}
+	return nil
+}
+
 // lenient lets a duplicate key or a bad character in an answer reach the
 // validator, which can ask for a repair, instead of losing the whole line.
 var lenient = json.JoinOptions(jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))

@@ -109,6 +109,9 @@ func (p Probe) Quotas(ctx context.Context) (quotas []Quota, err error) {
 }
 
 func (p Probe) run(ctx context.Context, args ...string) (string, error) {
+	if ctx.Err() != nil {
+		return "", context.Cause(ctx)
+	}
 	var stderr stderr
 	tree, err := proc.Start(proc.Spec{Path: p.Path, Args: args, Dir: p.Dir, Env: p.Env, OnStderr: stderr.read})
 	if err != nil {

@@ -8,7 +8,6 @@ import (
 	"path/filepath"
 	"reflect"
 	"slices"
-
 	"time"
 
 	"agy-bridge/internal/fault"
@@ -86,8 +85,7 @@ func (p *Process) Serves(launch Launch) bool {
 		return false
 	default:
 		p.tree.SyncStderr()
-		signs := p.stderr.snapshot()
-		return !signs.alarming()
+		return p.stderr.snapshot().alarms == alarms{}
 	}
 }
 
@@ -109,8 +107,8 @@ func (p *Process) Closed() bool { return p.closed }
 func (p *Process) Close(ctx context.Context) { p.hearOut(ctx, func(event) {}) }
 
 // hearOut is Close with the remaining events passed to each. It returns agy's exit
-// status, or 0 if we had to stop it, since then the status is our doing.
-func (p *Process) hearOut(ctx context.Context, each func(event)) int {
+// status, unless we had to stop it, since then the status is our doing.
+func (p *Process) hearOut(ctx context.Context, each func(event)) (status int, stopped bool) {
 	p.closed = true
 	if ctx.Err() == nil {
 		p.tree.CloseInput()
@@ -122,9 +120,9 @@ func (p *Process) hearOut(ctx context.Context, each func(event)) int {
 		each(e)
 	}
 	if status := p.tree.Wait(); disarm() {
-		return status
+		return status, false
 	}
-	return 0
+	return 0, true
 }
 
 // surroundings is what agy reads when it starts, besides its flags.

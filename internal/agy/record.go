@@ -33,20 +33,23 @@ type record struct {
 	// typed says that agy was given a schema.
 	typed bool
 
-	conversation string
-	initialised  bool
-	steps        map[int]*progress
-	deltas       strings.Builder
-	usage        Usage // summed over steps
-	ending       ending
-	acted        bool            // the model responded or used a tool
-	finished     bool            // a finish step is done
-	silentTools  map[string]bool // tools that were done with no output
-	result       *result
+	conversation    string
+	initialised     bool
+	steps           map[int]*progress
+	deltas          strings.Builder
+	usage           Usage // summed over steps
+	ending          ending
+	acted           bool            // the model responded or used a tool
+	finished        bool            // a finish step is done
+	silentSinceTool bool            // no text has followed the start of the last tool call
+	silentTools     map[string]bool // tools that were done with no output
+	silentEdit      string          // the file that the last tool call added to work, if it was one of those
+	result          *result
 
 	abandoned *fault.Error // why we gave up on the turn
 	overran   bool         // it took its whole --print-timeout
 	exit      int          // agy's exit status, if it ended by itself
+	hung      bool         // it did not
 	stderr    signs
 }
 
@@ -111,7 +114,9 @@ func (r *record) addText(s *step, p *progress) {
 	} else {
 		r.deltas.WriteString(s.Text)
 	}
-	p.spoke = p.spoke || strings.TrimSpace(s.Text) != ""
+	if strings.TrimSpace(s.Text) != "" {
+		p.spoke, r.silentSinceTool = true, false
+	}
 	r.acted, r.ending = true, unfinished
 	if s.State == "DONE" && p.spoke {
 		r.ending = answered
@@ -128,6 +133,7 @@ func (r *record) addTool(s *step, p *progress) (activity string) {
 	}
 	if isNew {
 		r.work.countCall(p.tool)
+		r.silentSinceTool, r.silentEdit = true, ""
 		activity = strings.TrimSuffix(p.tool+": "+cmp.Or(p.target.other, p.target.path), ": ")
 	}
 	switch {
@@ -136,8 +142,8 @@ func (r *record) addTool(s *step, p *progress) (activity string) {
 			r.work.deny(rule[1])
 		}
 	case s.State == "DONE":
-		if permissionOf[p.tool] == "write_file" {
-			r.work.addTo(&r.work.EditedFiles, p.target.path, maxEditedFiles)
+		if permissionOf[p.tool] == "write_file" && r.work.edit(p.target.path) && !bool(s.Tool.Output) {
+			r.silentEdit = p.target.path
 		}
 		if s.Tool.Output || s.Type == "subagent" {
 			r.work.toolSucceeded = true
@@ -154,14 +160,26 @@ func (r *record) addTool(s *step, p *progress) (activity string) {
 func (r *record) addResult(result *result) {
 	r.result = result
 	r.conversation = cmp.Or(r.conversation, result.ConversationID)
+	r.acted = r.acted || r.response() != "" || r.opening && result.Usage.OutputTokens > 0 // a bare result has no steps
+	// A tool that needed approval ends the turn, and is shown as done, with no output.
 	for _, d := range result.Denied {
 		r.work.deny(d.String())
+		if d.Action == "write_file" {
+			r.work.EditedFiles = slices.DeleteFunc(r.work.EditedFiles, func(path string) bool { return path == r.silentEdit })
+		}
 	}
-	// A tool that needed approval is also shown as done, with no output.
 	for tool := range r.silentTools {
 		if !slices.ContainsFunc(result.Denied, func(d denial) bool { return d.mayBe(tool) }) {
 			r.work.toolSucceeded = true
 		}
+	}
+}
+
+// addSigns takes in all that stderr has said so far.
+func (r *record) addSigns(s signs) {
+	r.stderr = s
+	if s.denied != "" && r.result != nil && len(r.result.Denied) == 0 { // agy lists them from 1.1.27
+		r.work.deny(s.denied)
 	}
 }
 

@@ -19,13 +19,21 @@ const (
 // signs is what agy's standard error has said during a turn. Lines are read as
 // they come, so a flood cannot push a sign out and takes no memory.
 type signs struct {
+	alarms
+	truncated       bool   // agy says that the response may be
+	backgroundTasks bool   // agy waited for some, and says at its exit if they never finished
+	denied          string // the permission that a tool lacked
+	complaint       string // the last error line
+	details         string // the lines after it
+	warnings        []string
+	tail            string
+}
+
+// alarms are the signs that show by themselves that a turn failed.
+type alarms struct {
 	timedOut         bool
 	lostConversation bool
 	agyError         *agyError // the last
-	complaint        string    // the last error line
-	details          string    // the lines after it
-	warnings         []string
-	tail             string
 }
 
 // agyError is an AGY_ERROR line. Its "retryable" is left out because it is no guide.
@@ -43,6 +51,8 @@ func (e *agyError) text() string { return string(cmp.Or(e.ShortError, e.Message)
 var (
 	complaintLine = regexp.MustCompile(`^([Ee]rror: *)|^flags? provided but not defined|^invalid value .* for flag`)
 	notFoundLine  = regexp.MustCompile(`^warning: conversation ".*" not found`)
+	deniedLine    = regexp.MustCompile(`required the "([^"]+)" permission.* auto-denied`)
+	waitingLine   = regexp.MustCompile(`waiting .* for \d+ background task`)
 	killedLine    = regexp.MustCompile(`terminating \d+ background task`)
 )
 
@@ -56,11 +66,16 @@ func (s *signs) read(line string) {
 	}
 	s.tail += line + "\n"
 	s.tail = s.tail[max(0, len(s.tail)-maxTailBytes):]
+	s.truncated = s.truncated || strings.HasSuffix(line, "(response may be truncated)")
 	switch complaint := complaintLine.FindStringSubmatch(line); {
 	case strings.Contains(line, "[agy] print timeout after"):
 		s.timedOut = true
 	case notFoundLine.MatchString(line):
 		s.lostConversation = true
+	case deniedLine.MatchString(line):
+		s.denied = deniedLine.FindStringSubmatch(line)[1]
+	case waitingLine.MatchString(line):
+		s.backgroundTasks = true
 	case killedLine.MatchString(line):
 		s.warn("agy killed background tasks that were still running, so their work may be unfinished: " + line)
 	case strings.HasPrefix(line, "warning:"):
@@ -77,9 +92,6 @@ func (s *signs) warn(warning string) {
 		s.warnings = append(s.warnings, text.Line(warning, 300))
 	}
 }
-
-// alarming reports whether stderr alone shows that a turn failed.
-func (s *signs) alarming() bool { return s.timedOut || s.lostConversation || s.agyError != nil }
 
 // stderr gathers signs for the goroutine that judges turns.
 type stderr struct {
@@ -99,10 +111,9 @@ func (s *stderr) snapshot() signs {
 	return s.signs
 }
 
-// nextTurn forgets the signs that a finished turn has been judged by.
+// nextTurn forgets a finished turn's signs, except alarms and the warnings that came too late for it.
 func (s *stderr) nextTurn(judged signs) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.signs.warnings = s.signs.warnings[len(judged.warnings):]
-	s.signs.complaint, s.signs.details, s.signs.tail = "", "", ""
+	s.signs = signs{alarms: s.signs.alarms, warnings: s.signs.warnings[len(judged.warnings):]}
 }

@@ -58,17 +58,27 @@ func (r *record) judge() Turn {
 		turn.NumTurns = r.result.NumTurns
 	}
 	switch {
-	case turn.Err == nil && r.result.Error != "":
-		turn.Warnings = append(turn.Warnings, "agy finished this turn, but also reported an earlier error: "+text.Line(string(r.result.Error), 300))
 	case turn.Err == nil:
+		turn.Warnings = append(turn.Warnings, r.caveats()...)
 	case turn.Err.Code == fault.ConversationNotFound:
 		turn.Conversation, turn.NumTurns = "", 0
 	case turn.Err.Code == fault.OutputTooLarge:
 		turn.Text = text.Clip(turn.Text, maxOversizeText)
-	case r.abandoned == nil && !r.acted:
+	case r.abandoned == nil && !r.acted && !r.timedOut() && !r.interrupted():
 		turn.NotRun = refusal(r.said())
 	}
 	return turn
+}
+
+// caveats are what the caller should know about a turn that counts.
+func (r *record) caveats() (caveats []string) {
+	if r.result.Error != "" {
+		caveats = append(caveats, "agy finished this turn, but also reported an earlier error: "+text.Line(string(r.result.Error), 300))
+	}
+	if r.onlyNarrated() {
+		caveats = append(caveats, "agy said nothing after its last tool call, so response does not cover how that went")
+	}
+	return caveats
 }
 
 // failure returns why the turn does not count, or nil. Neither agy's exit status nor
@@ -89,7 +99,7 @@ func (r *record) failure() *fault.Error {
 		return fault.New(fault.Cancelled, "something else interrupted agy")
 	case r.broke():
 		return r.cause()
-	case len(r.work.Denied) > 0 && (!r.work.toolSucceeded || !r.hasAnswer() || r.cutOffByDenial()):
+	case len(r.work.Denied) > 0 && (!r.work.toolSucceeded || !r.hasAnswer() || r.onlyNarrated()):
 		return fault.New(fault.PermissionDenied, "agy could not do the task, because it was refused: %s", strings.Join(r.work.Denied, ", "))
 	case !r.hasAnswer() && r.result.Error != "":
 		return r.cause()
@@ -103,7 +113,7 @@ func (r *record) failure() *fault.Error {
 // clean reports whether the turn can be judged now. Otherwise stderr, which trails
 // stdout, may yet say what happened, so the process must be heard out first.
 func (r *record) clean() bool {
-	return r.failure() == nil && r.result.Status == "SUCCESS" && len(r.result.Denied) == 0 && !r.overran &&
+	return r.failure() == nil && r.result.Status == "SUCCESS" && len(r.result.Denied) == 0 && !r.overran && !r.stderr.backgroundTasks &&
 		(r.ending == answered || r.ending == noSteps) && (r.response() != "" || r.structured() != nil)
 }
 
@@ -131,14 +141,19 @@ func (r *record) broke() bool {
 	if r.result == nil || r.exit != 0 || r.stderr.agyError != nil || r.result.FinishedReason != "" || r.ending == inError {
 		return true
 	}
-	// An error from an earlier turn or attempt sticks to the results that follow it.
-	leftOver := r.result.Status == "ERROR" && r.ending == answered
-	return r.result.Status != "SUCCESS" && !leftOver
+	return r.result.Status != "SUCCESS" && !r.errorIsLeftOver()
 }
 
-// cutOffByDenial is true when the text is only what the model said before the refused call.
-func (r *record) cutOffByDenial() bool {
-	return len(r.result.Denied) > 0 && r.ending == inTool && r.deltas.Len() > 0 && r.structured() == nil
+// errorIsLeftOver is for agy's habit of repeating an earlier turn's or attempt's error.
+func (r *record) errorIsLeftOver() bool {
+	// An interrupt can land between two steps, and then only the exit status shows it.
+	mayBeInterrupted := r.result.Error == "interrupted" && (r.opening || r.hung)
+	return r.result.Status == "ERROR" && r.ending == answered && !r.stderr.truncated && !mayBeInterrupted
+}
+
+// onlyNarrated is true when the text is just what the model said before its last tool call.
+func (r *record) onlyNarrated() bool {
+	return r.silentSinceTool && r.deltas.Len() > 0 && r.structured() == nil
 }
 
 func (r *record) hasAnswer() bool {

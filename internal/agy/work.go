@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"regexp"
 	"slices"
-	"strings"
 
 	"agy-bridge/internal/text"
 )
@@ -45,6 +44,8 @@ type Work struct {
 	toolSucceeded bool
 }
 
+var permissions = []string{"command", "execute_url", "mcp", "read_file", "read_url", "write_file"}
+
 // permissionOf names the permission that each of agy's tools needs.
 var permissionOf = map[string]string{
 	"run_command":                "command",
@@ -68,15 +69,18 @@ func (w *Work) countCall(tool string) {
 	w.ToolCalls[tool]++
 }
 
-func (w *Work) addTo(list *[]string, item string, limit int) {
+func (w *Work) addTo(list *[]string, item string, limit int) (added bool) {
 	switch {
 	case item == "" || slices.Contains(*list, item):
 	case len(*list) == limit:
 		w.Truncated = true
 	default:
-		*list = append(*list, item)
+		*list, added = append(*list, item), true
 	}
+	return added
 }
+
+func (w *Work) edit(path string) (isNew bool) { return w.addTo(&w.EditedFiles, path, maxEditedFiles) }
 
 func (w *Work) deny(action string) { w.addTo(&w.Denied, text.Clip(action, 300), maxDenied) }
 
@@ -89,8 +93,8 @@ func (d denial) String() string {
 	return cmp.Or(d.Action, d.DisplayName, "an action")
 }
 
-// mayBe reports whether the denial could have been of tool. For a tool that we do not know, it could.
+// mayBe reports whether the denial could have been of tool. If we do not know one of the two, it could.
 func (d denial) mayBe(tool string) bool {
 	permission, known := permissionOf[tool]
-	return !known || d.Action == permission || strings.EqualFold(d.DisplayName, strings.ReplaceAll(tool, "_", ""))
+	return !known || d.Action == permission || !slices.Contains(permissions, d.Action)
 }

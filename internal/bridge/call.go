@@ -110,8 +110,8 @@ func (c *call) converse(ctx context.Context) *fault.Error {
 		if strings.TrimSpace(turn.Text) == "" {
 			c.response = cmp.Or(string(verdict.Value), c.response)
 		}
-		lost := c.process.Closed() && c.launch.Conversation == ""
-		if c.attempts > c.bridge.config.MaxRepairs || verdict.Undecided || lost {
+		// With no id, a repair could reach a new agy that has never seen the task.
+		if c.attempts > c.bridge.config.MaxRepairs || verdict.Undecided || c.launch.Conversation == "" {
 			return c.violation(verdict)
 		}
 		c.run.report("asking agy to repair its answer: " + verdict.Violations[0].String())
