@@ -57,6 +57,19 @@ func TestOperatorLimits(t *testing.T) {
 	}
 }
 
+func TestWorkspaceSwappedWhileQueued(t *testing.T) {
+	m := newMachine(t)
+	first, queued, outside := m.playing(held("1")), m.playing(), m.playing()
+	c := m.serve("--max-concurrent=1", "--root", string(first), "--root", filepath.Dir(string(queued)))
+	c.call(in(first, args{"wait": 0}))
+	id := c.call(in(queued, args{"wait": 0})).RunID
+	require.NoError(t, os.RemoveAll(string(queued)))
+	require.NoError(t, os.Symlink(string(outside), string(queued)))
+	require.NoError(t, first.Release())
+	c.call(args{"runId": id}).fails(fault.NotAllowed)
+	assert.Empty(t, outside.Journal(agytest.Launched))
+}
+
 func TestHomeIsNoSandbox(t *testing.T) {
 	m := newMachine(t)
 	c, w := m.serve(), m.playing()

@@ -29,9 +29,10 @@ func TestCollectingARun(t *testing.T) {
 	<-c.start(ctx, args{"runId": running.RunID})
 	assert.Equal(t, bridge.Running, c.call(args{"runId": running.RunID, "wait": 0.05}).Status, "cancelling a collector leaves the run going")
 	c.call(args{"runId": running.RunID, "jsonSchema": person}).fails(fault.InvalidArgument)
+	c.call(args{"runId": running.RunID, "sandbox": false}).fails(fault.InvalidArgument)
 
 	require.NoError(t, w.Release())
-	first := c.call(args{"runId": running.RunID}).ok()
+	first := c.call(args{"runId": running.RunID, "prompt": "", "sandbox": true}).ok()
 	assert.Equal(t, "late", first.Response)
 	assert.Equal(t, first.text, c.call(args{"runId": running.RunID, "cancel": true}).text)
 }

@@ -38,6 +38,10 @@ func (c *Config) admit(launch *agy.Launch) *fault.Error {
 }
 
 func (c *Config) admitDir(dir string, access agy.Access) *fault.Error {
+	if resolved, _ := ResolveDir(dir); resolved != dir {
+		return notAllowed("the workspace %q was removed, or replaced by a link, after the call arrived", dir).
+			WithHint("Check the directory, and call again.")
+	}
 	if len(c.Roots) > 0 && !slices.ContainsFunc(c.Roots, func(root string) bool { return within(root, dir) }) {
 		return notAllowed("%q is outside this server's --root", dir).
 			WithHint("Work in a directory inside %q, or ask the user to add a --root.", c.Roots)

@@ -62,16 +62,26 @@ func parseRequest(source []byte) (Request, *fault.Error) {
 		return Request{}, badArgument(semantic.JSONPointer.LastToken(), "is out of range")
 	}
 	if request.RunID != "" {
-		for _, name := range slices.Sorted(maps.Keys(arguments)) {
-			if empty := string(arguments[name]); name != "runId" && name != "wait" && name != "cancel" && empty != "false" && empty != "[]" {
-				return Request{}, conflictsWithRunID(name)
-			}
-		}
-		if request.JSONSchema != nil {
-			return Request{}, conflictsWithRunID("jsonSchema")
-		}
+		return request, onlyCollects(request, arguments)
 	}
 	return request, nil
+}
+
+// onlyCollects refuses an argument that would have no effect, unless it just spells out a default.
+func onlyCollects(request Request, arguments map[string]jsontext.Value) *fault.Error {
+	if request.JSONSchema != nil {
+		return conflictsWithRunID("jsonSchema")
+	}
+	for _, name := range slices.Sorted(maps.Keys(arguments)) {
+		switch name + "=" + string(arguments[name]) {
+		case "sandbox=true", "readOnly=false", "addDirs=[]":
+		default:
+			if name != "runId" && name != "wait" && name != "cancel" {
+				return conflictsWithRunID(name)
+			}
+		}
+	}
+	return nil
 }
 
 func conflictsWithRunID(name string) *fault.Error {

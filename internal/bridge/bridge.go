@@ -40,11 +40,12 @@ type Config struct {
 
 // Bridge runs calls. It is safe for concurrent use.
 type Bridge struct {
-	config Config
-	env    func() []string
-	queue  queue
-	pool   pool
-	runs   runs
+	config    Config
+	env       func() []string
+	queue     queue
+	pool      pool
+	runs      runs
+	examining sync.Mutex // the doctor's probes take no slot, and each is a whole agy
 
 	// A run can outlive the request that began it, so it hangs off this context.
 	lifetime context.Context

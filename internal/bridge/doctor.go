@@ -54,6 +54,8 @@ func (b *Bridge) Doctor(ctx context.Context) Report {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(b.lifetime, cancel)()
+	b.examining.Lock()
+	defer b.examining.Unlock()
 
 	settings, settingsErr := agy.ReadSettings()
 	route := agy.SignInRoute(settings)
