@@ -89,12 +89,12 @@ func TestExamplesRun(t *testing.T) {
 	c := m.serve("--max-repairs=0")
 	paths, err := filepath.Glob("../../docs/*.md")
 	require.NoError(t, err)
-	pages := readGuide(c)
+	pages := []string{readGuide(c)}
 	for _, path := range append(paths, "../../README.md") {
-		pages += readFile(t, path)
+		pages = append(pages, readFile(t, path))
 	}
 
-	examples := regexp.MustCompile("```json\n([^`]*)```(?:\\s*```json\n(\\{\"status\"[^`]*)```)?").FindAllStringSubmatch(pages, -1)
+	examples := regexp.MustCompile("```json\n([^`]*)```(?:\\s*```json\n(\\{\"status\"[^`]*)```)?").FindAllStringSubmatch(strings.Join(pages, "\n"), -1)
 	calls, lastRun := 0, ""
 	for _, example := range examples {
 		require.True(t, json.Valid([]byte(example[1])), example[1])

@@ -56,7 +56,7 @@ func (o *options) action(do func(bridge.Config, []string) error) func(*cobra.Com
 		if command.HasParent() && !o.flags.Changed("log-level") {
 			o.logLevel = slog.LevelWarn // stderr is the user's terminal, not a log
 		}
-		o.config.Log = slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: o.logLevel}))
+		o.config.Log = slog.New(slog.NewTextHandler(&logSink{}, &slog.HandlerOptions{Level: o.logLevel}))
 		return do(o.config, args)
 	}
 }

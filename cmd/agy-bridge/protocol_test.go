@@ -1,11 +1,15 @@
 package main
 
 import (
+	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
+	"io"
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 	"github.com/stretchr/testify/assert"
@@ -108,6 +112,33 @@ func TestEndOfInputCancelsAndReplies(t *testing.T) {
 	require.Len(t, got, 1, "a request that the client cancelled gets no reply")
 	assert.Regexp(t, `"code":"cancelled".*"response":"half"`, got["1"][0])
 	assert.Zero(t, survivors(w))
+}
+
+func TestASlowReaderGetsTheWholeReply(t *testing.T) {
+	m := newMachine(t)
+	cmd, _ := m.command()
+	cmd.Stdin = strings.NewReader(callRequest(1, m.playing(agytest.Says(strings.Repeat("x", 100_000)))))
+	stdout, err := cmd.StdoutPipe()
+	require.NoError(t, err)
+	require.NoError(t, cmd.Start())
+	time.Sleep(4 * time.Second) // past every grace period
+	reply, err := io.ReadAll(stdout)
+	require.NoError(t, errors.Join(err, cmd.Wait()))
+	assert.Len(t, replies(t, string(reply))["1"], 1)
+}
+
+func TestUnreadStderrStopsNothing(t *testing.T) {
+	m := newMachine(t)
+	cmd, _ := m.command("--", "--log-file="+strings.Repeat("x", 30_000)) // each start logs it
+	cmd.Stderr = nil
+	_, err := cmd.StderrPipe()
+	require.NoError(t, err)
+	c, w := connect(t, &mcp.CommandTransport{Command: cmd}), m.playing()
+	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	defer cancel()
+	for range 5 {
+		(<-c.start(ctx, in(w, nil))).ok()
+	}
 }
 
 func TestClosedStdoutIsACleanExit(t *testing.T) {

@@ -58,16 +58,23 @@ func (p *pending) done() {
 func (p *pending) wait(ctx context.Context, limit time.Duration) {
 	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
-	for ctx.Err() == nil && !p.empty() {
+	p.until(ctx, func() bool { return len(p.wanted) == 0 && p.writing == 0 })
+}
+
+// flush waits for the replies that have begun, however slow their reader, or until ctx ends.
+func (p *pending) flush(ctx context.Context) {
+	p.until(ctx, func() bool { return p.writing == 0 })
+}
+
+func (p *pending) until(ctx context.Context, holds func() bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for ctx.Err() == nil && !holds() {
+		p.mu.Unlock()
 		select {
 		case <-p.changed:
 		case <-ctx.Done():
 		}
+		p.mu.Lock()
 	}
-}
-
-func (p *pending) empty() bool {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	return len(p.wanted) == 0 && p.writing == 0
 }

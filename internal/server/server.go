@@ -59,6 +59,7 @@ func Serve(ctx context.Context, b *bridge.Bridge, version string, log *slog.Logg
 	}
 	b.Close()
 	transport.pending.wait(context.WithoutCancel(ctx), replyGrace)
+	transport.pending.flush(connected)
 	return nil
 }
 

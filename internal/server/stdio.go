@@ -1,12 +1,12 @@
 package server
 
 import (
+	"bufio"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"log/slog"
-	"slices"
 	"sync"
 
 	"github.com/go-json-experiment/json"
@@ -31,13 +31,13 @@ type stdio struct {
 	closing sync.Once
 
 	writing sync.Mutex
-	out     io.Writer
+	out     *bufio.Writer
 	hangUp  func() // called when a write fails
 }
 
 func newStdio(in io.Reader, out io.Writer, hangUp func(), log *slog.Logger) *stdio {
 	s := &stdio{
-		log: log, out: out, hangUp: hangUp, pending: newPending(),
+		log: log, out: bufio.NewWriter(out), hangUp: hangUp, pending: newPending(),
 		incoming: make(chan jsonrpc.Message), inputEnded: make(chan struct{}), closed: make(chan struct{}),
 	}
 	go s.scan(in)
@@ -124,23 +124,27 @@ func (s *stdio) Write(_ context.Context, message jsonrpc.Message) error {
 	if err != nil {
 		return err
 	}
-	return s.writeLine(encoded)
+	return s.writeLine(encoded...)
 }
 
-// encode splices a result in as it is. The SDK has just marshalled it, and would scan it all again.
-func encode(message jsonrpc.Message) ([]byte, error) {
+// encode leaves a result as it is, as one of the parts. The SDK has just marshalled it, and would scan it all again.
+func encode(message jsonrpc.Message) (parts [][]byte, err error) {
 	response, ok := message.(*jsonrpc.Response)
 	if !ok || response.Error != nil {
-		return jsonrpc.EncodeMessage(message)
+		whole, err := jsonrpc.EncodeMessage(message)
+		return [][]byte{whole}, err
 	}
 	id, err := json.Marshal(response.ID.Raw(), lenient)
-	return slices.Concat([]byte(`{"jsonrpc":"2.0","id":`), id, []byte(`,"result":`), response.Result, []byte(`}`)), err
+	return [][]byte{[]byte(`{"jsonrpc":"2.0","id":`), id, []byte(`,"result":`), response.Result, []byte(`}`)}, err
 }
 
-func (s *stdio) writeLine(encoded []byte) error {
+func (s *stdio) writeLine(parts ...[]byte) error {
 	s.writing.Lock()
 	defer s.writing.Unlock()
-	_, err := s.out.Write(append(encoded, '\n'))
+	for _, part := range append(parts, []byte("\n")) {
+		_, _ = s.out.Write(part) // Flush reports a failure
+	}
+	err := s.out.Flush()
 	if err != nil {
 		s.hangUp()
 	}

@@ -8,11 +8,12 @@ import (
 )
 
 // Lines splits a stream into lines. Unlike bufio.Scanner it carries on after a
-// line that is too long, and keeps no large buffer between lines.
+// line that is too long, and lets a large buffer go at the next short line.
 type Lines struct {
 	reader   *bufio.Reader
 	limit    int
-	skipping bool // inside a line already reported as too long
+	skipping bool         // inside a line already reported as too long
+	long     bytes.Buffer // shared by a run of lines that do not fit in reader
 }
 
 // NewLines reads lines of up to limit bytes from r.
@@ -40,27 +41,28 @@ func (l *Lines) Next() ([]byte, error) {
 }
 
 func (l *Lines) read() ([]byte, error) {
-	var parts [][]byte
-	for size := 0; ; {
+	l.long.Reset()
+	for {
 		part, err := l.reader.ReadSlice('\n')
 		part = bytes.TrimSuffix(part, []byte("\n"))
 		unfinished := errors.Is(err, bufio.ErrBufferFull)
-		size += len(part)
 		switch {
+		case l.skipping && unfinished:
+			continue
 		case l.skipping:
-			l.skipping = unfinished
-			if !unfinished {
-				return nil, err
-			}
-		case size > l.limit:
-			l.skipping = unfinished
-			return append(parts, part)[0], ErrTooLong
-		case unfinished:
-			parts = append(parts, bytes.Clone(part))
-		case parts == nil:
+			l.skipping = false
+			return nil, err
+		case l.long.Len() == 0 && !unfinished:
+			l.long = bytes.Buffer{}
 			return part, err
-		default:
-			return bytes.Join(append(parts, part), nil), err
+		}
+		if l.long.Len()+len(part) > l.limit {
+			l.skipping = unfinished
+			return l.long.Bytes()[:l.reader.Size()], ErrTooLong
+		}
+		l.long.Write(part)
+		if !unfinished {
+			return l.long.Bytes(), err
 		}
 	}
 }
