@@ -2,6 +2,7 @@
 RACE := $(if $(filter 1,$(shell go env CGO_ENABLED)),-race)
 BUILD := -trimpath -buildvcs=auto
 FUZZTIME := 3m
+BENCHCOUNT := 1
 
 .PHONY: build install demo test test-clients test-dist soak fuzz bench generate lint dist
 
@@ -33,7 +34,7 @@ fuzz:
 	go test -run '^$$' -fuzz FuzzStream -fuzztime $(FUZZTIME) ./internal/agy
 
 bench:
-	go test -run '^$$' -bench . ./cmd/agy-bridge
+	go test -run '^$$' -bench . -count $(BENCHCOUNT) ./cmd/agy-bridge
 
 generate:
 	go test ./schemas -run '^TestGenerated' -update
