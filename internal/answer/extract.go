@@ -28,18 +28,36 @@ func trailingJSON(reply string) jsontext.Value {
 var opensFence = regexp.MustCompile(`^[\w+-]*\s*$`)
 
 func fenced(text []byte) jsontext.Value {
-	var body jsontext.Value
-	end := 0
+	var prose []byte // between the last fence and the one before
+	start, end := 0, 0
 	for line := range bytes.Lines(text) {
 		end += len(line)
 		if i := bytes.LastIndex(line, []byte("```")); i >= 0 && opensFence.Match(line[i+3:]) {
-			body = bytes.TrimSpace(text[end:])
+			prose, start = text[start:end], end
 		}
 	}
-	if !body.IsValid(lenient...) {
+	body := jsontext.Value(bytes.TrimSpace(text[start:]))
+	if prose == nil || leavesOpen(prose) || !body.IsValid(lenient...) {
 		return nil
 	}
 	return body
+}
+
+var opensRecord = regexp.MustCompile(`[{\[][\s{\[]*"`)
+
+// leavesOpen reports whether JSON starts in prose and never closes, which makes what follows a piece of it.
+func leavesOpen(prose []byte) bool {
+	for {
+		at := opensRecord.FindIndex(prose)
+		if at == nil {
+			return false
+		}
+		size := bracketed(prose[at[0]:])
+		if size == 0 {
+			return true
+		}
+		prose = prose[at[0]+size:]
+	}
 }
 
 // opensJSON tells a bracket that starts a JSON value from one in prose, as in [a link](url).
