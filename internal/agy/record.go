@@ -43,13 +43,13 @@ type record struct {
 	finished        bool            // a finish step is done
 	silentSinceTool bool            // no text has followed the start of the last tool call
 	silentTools     map[string]bool // tools that were done with no output
-	silentEdit      string          // the file that the last tool call added to work, if it was one of those
+	silentEdit      string          // a file first edited by the last tool call, if that had no output
 	result          *result
 
 	abandoned *fault.Error // why we gave up on the turn
 	overran   bool         // it took its whole --print-timeout
 	exit      int          // agy's exit status, if it ended by itself
-	hung      bool         // it did not
+	hung      bool         // we had to stop it
 	stderr    signs
 }
 
