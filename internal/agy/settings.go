@@ -28,12 +28,6 @@ type Permissions struct {
 	Deny  []string `json:"deny,omitzero"`
 }
 
-// SettingsPath is where agy keeps the user's settings.
-func SettingsPath() (string, error) {
-	home, err := os.UserHomeDir()
-	return filepath.Join(home, ".gemini", "antigravity-cli", "settings.json"), err
-}
-
 // ReadSettings reads the user's settings. Having none is not an error.
 func ReadSettings() (settings Settings, err error) {
 	source, path, err := settingsSource()
@@ -47,7 +41,9 @@ func ReadSettings() (settings Settings, err error) {
 }
 
 func settingsSource() (source []byte, path string, err error) {
-	if path, err = SettingsPath(); err == nil {
+	home, err := os.UserHomeDir()
+	path = filepath.Join(home, ".gemini", "antigravity-cli", "settings.json")
+	if err == nil {
 		source, err = text.ReadFile(path, maxSettingsBytes)
 	}
 	if errors.Is(err, fs.ErrNotExist) {

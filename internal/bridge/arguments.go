@@ -72,13 +72,11 @@ func onlyCollects(request Request, arguments map[string]jsontext.Value) *fault.E
 	if request.JSONSchema != nil {
 		return conflictsWithRunID("jsonSchema")
 	}
+	defaults := map[string]string{"sandbox": "true", "readOnly": "false", "addDirs": "[]"}
 	for _, name := range slices.Sorted(maps.Keys(arguments)) {
-		switch name + "=" + string(arguments[name]) {
-		case "sandbox=true", "readOnly=false", "addDirs=[]":
-		default:
-			if name != "runId" && name != "wait" && name != "cancel" {
-				return conflictsWithRunID(name)
-			}
+		collects := name == "runId" || name == "wait" || name == "cancel"
+		if !collects && string(arguments[name]) != defaults[name] {
+			return conflictsWithRunID(name)
 		}
 	}
 	return nil

@@ -198,7 +198,10 @@ func (c *call) note(turn agy.Turn) {
 	c.launch.Conversation = turn.Conversation
 	c.join(turn.Conversation)
 	c.numTurns = cmp.Or(turn.NumTurns, c.numTurns)
-	c.response = cmp.Or(turn.Text, string(turn.Structured), c.response)
+	c.response = cmp.Or(turn.Text, c.response)
+	if turn.Err != nil && turn.Text == "" { // it will not be judged, so this is all there is to show
+		c.response = cmp.Or(string(turn.Structured), c.response)
+	}
 	for _, warning := range turn.Warnings {
 		c.warn(warning)
 	}

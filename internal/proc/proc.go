@@ -34,10 +34,10 @@ type Spec struct {
 // Tree is a running program and all that it has started.
 type Tree struct {
 	// Stdout is the program's standard output. The caller closes it.
-	Stdout io.ReadCloser
+	Stdout *os.File
 
-	stdin, stdout, lifeline pipe
-	stderr                  *stderr
+	stdin, lifeline pipe
+	stderr          *stderr
 
 	sending sync.WaitGroup
 	sent    int // bytes that the last Send wrote
@@ -73,7 +73,7 @@ func Start(spec Spec) (*Tree, error) {
 	closeAll(stdout.w, lifeline.r)
 
 	t := &Tree{
-		Stdout: stdout.r, stdin: stdin, stdout: stdout, lifeline: lifeline,
+		Stdout: stdout.r, stdin: stdin, lifeline: lifeline,
 		stderr: readStderr(stderr, spec.OnStderr), done: make(chan struct{}),
 	}
 	go t.await(cmd, spec.Scratch)
@@ -90,7 +90,7 @@ func (t *Tree) await(supervisor *exec.Cmd, scratch string) {
 	t.unread = int(unread)
 	closeAll(t.stdin.r)
 	t.stderr.close()
-	_ = t.stdout.r.SetReadDeadline(time.Now().Add(linger))
+	_ = t.Stdout.SetReadDeadline(time.Now().Add(linger))
 	close(t.done)
 }
 
