@@ -104,6 +104,7 @@ func TestExamplesRun(t *testing.T) {
 		var shown struct{ StructuredOutput json.RawMessage }
 		_ = json.Unmarshal([]byte(example[2]), &shown) // not every example has a result
 		w := m.playing(agytest.Says("Here it is:\n```\n" + string(shown.StructuredOutput) + "\n```"))
+		m.write(filepath.Join(string(w), "types", "yes-or-no.json"), `{"type":"boolean"}`)
 		var arguments args
 		local := strings.NewReplacer("/repo", string(w), "/tmp/diffs", m.temp, "RUN", lastRun).Replace(example[1])
 		require.NoError(t, json.Unmarshal([]byte(local), &arguments))

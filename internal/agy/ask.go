@@ -11,7 +11,7 @@ import (
 )
 
 const (
-	// initWait limits the wait for init on a resume. Some versions never send it.
+	// initWait limits the wait for init on a resume. A result can come without one.
 	initWait = 30 * time.Second
 	// clockSlack allows for agy's clock starting a little before we hear of it.
 	clockSlack = 100 * time.Millisecond

@@ -57,7 +57,7 @@ func Weaknesses(settings Settings) (found []Weakness) {
 			found = append(found, Weakness{"user namespaces are off, so the sandbox cannot start and commands are refused", "Enable unprivileged user namespaces."})
 		}
 		if sysctl("kernel/apparmor_restrict_unprivileged_userns") == "1" {
-			found = append(found, Weakness{"AppArmor restricts user namespaces, and agy has been seen to run commands unconfined under that rule", "Give agy an AppArmor profile that allows userns, or use readOnly."})
+			found = append(found, Weakness{"AppArmor restricts user namespaces, and agy has been reported to run commands unconfined under that rule", "Give agy an AppArmor profile that allows userns, or use readOnly."})
 		}
 	case "darwin":
 		if shell := os.Getenv("SHELL"); shell != "" && filepath.Dir(shell) != "/bin" && filepath.Dir(shell) != "/usr/bin" {

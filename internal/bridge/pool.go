@@ -10,7 +10,7 @@ import (
 	"agy-bridge/internal/agy"
 )
 
-// maxKept is small because an idle agy holds about 250 MB.
+// maxKept is small because an agy reportedly holds about 250 MB.
 const maxKept = 2
 
 // pool keeps agy running after a call, so that a follow-up skips its start-up.

@@ -29,7 +29,7 @@ type Request struct {
 	Agent string `json:"agent,omitzero" jsonschema:"maxLength=256"`
 	// Default accept-edits. plan makes agy plan first, but does not block edits; readOnly does.
 	Mode string `json:"mode,omitzero" jsonschema:"enum=plan,enum=accept-edits"`
-	// Default true: commands have no network and write only in the workspace. False gives agy full access to the machine, so ask the user first.
+	// Default true: commands have no network and write only in the workspace, temporary folders and build caches. False gives agy full access to the machine, so ask the user first.
 	Sandbox *bool `json:"sandbox,omitzero"`
 	// More workspace directories, as absolute paths.
 	AddDirs []string `json:"addDirs,omitzero" jsonschema:"maxItems=64"`
