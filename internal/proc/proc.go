@@ -11,6 +11,8 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"slices"
+	"strconv"
 	"sync"
 	"time"
 )
@@ -27,6 +29,8 @@ type Spec struct {
 	Env  []string
 	// Scratch names a file or directory to remove when the tree is gone.
 	Scratch string
+	// RemoveIfEmpty names directories to remove then too, unless they hold something.
+	RemoveIfEmpty []string
 	// OnStderr gets each line of standard error, on another goroutine.
 	OnStderr func(line string)
 }
@@ -61,7 +65,8 @@ func Start(spec Spec) (*Tree, error) {
 	}
 	cmd := &exec.Cmd{Path: self, Dir: spec.Dir, Env: spec.Env, Stdin: stdin.r, Stdout: stdout.w, Stderr: stderr.w}
 	if err == nil {
-		cmd.Args = append([]string{supervisorName, detach(cmd, lifeline.r), spec.Scratch, spec.Path}, spec.Args...)
+		head := []string{supervisorName, detach(cmd, lifeline.r), spec.Scratch, strconv.Itoa(len(spec.RemoveIfEmpty))}
+		cmd.Args = slices.Concat(head, spec.RemoveIfEmpty, []string{spec.Path}, spec.Args)
 		err = cmd.Start()
 	}
 	if err != nil {
@@ -81,7 +86,7 @@ func Start(spec Spec) (*Tree, error) {
 }
 
 func (t *Tree) await(supervisor *exec.Cmd, scratch string) {
-	_ = supervisor.Wait() // the status says the same
+	_ = supervisor.Wait() // A failure shows in the exit code, which is read next.
 	t.status = supervisor.ProcessState.ExitCode()
 	_ = os.RemoveAll(scratch) // in case the supervisor itself was killed
 

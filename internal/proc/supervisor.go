@@ -19,16 +19,21 @@ const (
 // binary that imports this package, and it skips the start-up work of the packages
 // initialised later, which would triple the cost of starting a program.
 func init() {
-	if len(os.Args) >= 4 && os.Args[0] == supervisorName {
-		// Not os.Exit, which sleeps for a second under the race detector.
-		syscall.Exit(supervise(os.Args[1], os.Args[2], os.Args[3:]))
+	if len(os.Args) < 5 || os.Args[0] != supervisorName {
+		return
 	}
+	lifeline, scratch, rest := os.Args[1], os.Args[2], os.Args[4:]
+	dirs, _ := strconv.Atoi(os.Args[3])
+	status := supervise(lifeline, rest[dirs:])
+	_ = os.RemoveAll(scratch)
+	for _, dir := range rest[:dirs] {
+		_ = syscall.Rmdir(dir) // Unlike os.Remove, this never takes a file.
+	}
+	syscall.Exit(status) // os.Exit sleeps for a second under the race detector.
 }
 
-// supervise runs argv until it exits or the lifeline closes, then clears up after it.
-func supervise(lifeline, scratch string, argv []string) int {
-	defer func() { _ = os.RemoveAll(scratch) }()
-
+// supervise runs argv until it exits or the lifeline closes, then kills what is left.
+func supervise(lifeline string, argv []string) int {
 	stop := make(chan os.Signal, 1)
 	signal.Notify(stop, os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 	handle, _ := strconv.Atoi(lifeline)

@@ -49,7 +49,7 @@ func startChild(argv []string) (*child, error) {
 	}
 	c := &child{process: cmd.Process, exited: make(chan int, 1), gone: make(chan struct{})}
 	go func() {
-		_ = cmd.Wait() // the status says the same
+		_ = cmd.Wait() // A failure shows in the exit code, which is read next.
 		c.exited <- cmd.ProcessState.ExitCode()
 		close(c.gone)
 	}()

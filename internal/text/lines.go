@@ -5,15 +5,15 @@ import (
 	"bytes"
 	"errors"
 	"io"
+	"slices"
 )
 
 // Lines splits a stream into lines. Unlike bufio.Scanner it carries on after a
-// line that is too long, and lets a large buffer go at the next short line.
+// line that is too long, and holds no large buffer between lines.
 type Lines struct {
 	reader   *bufio.Reader
 	limit    int
-	skipping bool         // inside a line already reported as too long
-	long     bytes.Buffer // shared by a run of lines that do not fit in reader
+	skipping bool // The reader is inside a line that was reported as too long.
 }
 
 // NewLines reads lines of up to limit bytes from r.
@@ -21,48 +21,48 @@ func NewLines(r io.Reader, limit int) *Lines {
 	return &Lines{reader: bufio.NewReaderSize(r, min(limit, 64<<10)), limit: limit}
 }
 
-// Next returns the next line that is not blank, without surrounding white space
-// or a byte order mark. The slice is valid until the next call.
+// Next returns the next line that is not blank, without its line ending or a byte
+// order mark. The slice is valid until the next call.
 //
 // A line past the limit gives its start and ErrTooLong, without waiting for its end.
 func (l *Lines) Next() ([]byte, error) {
 	for {
 		line, err := l.read()
-		line = bytes.TrimSpace(bytes.TrimPrefix(line, []byte("\ufeff")))
+		line = bytes.TrimRight(TrimBOM(line), "\r")
 		switch {
 		case errors.Is(err, ErrTooLong):
 			return line, err
-		case len(line) > 0:
-			return line, nil // a last line needs no newline
+		case len(bytes.TrimSpace(line)) > 0:
+			return line, nil // A last line needs no newline.
 		case err != nil:
 			return nil, err
 		}
 	}
 }
 
+// read gathers a long line in chunks. One growing buffer would take twice the
+// limit before it showed that an endless line is too long.
 func (l *Lines) read() ([]byte, error) {
-	l.long.Reset()
-	for {
+	var chunks [][]byte
+	for size := 0; ; {
 		part, err := l.reader.ReadSlice('\n')
 		part = bytes.TrimSuffix(part, []byte("\n"))
 		unfinished := errors.Is(err, bufio.ErrBufferFull)
+		size += len(part)
 		switch {
 		case l.skipping && unfinished:
-			continue
 		case l.skipping:
 			l.skipping = false
 			return nil, err
-		case l.long.Len() == 0 && !unfinished:
-			l.long = bytes.Buffer{}
+		case chunks == nil && !unfinished:
 			return part, err
-		}
-		if l.long.Len()+len(part) > l.limit {
+		case chunks != nil && size > l.limit:
 			l.skipping = unfinished
-			return l.long.Bytes()[:l.reader.Size()], ErrTooLong
-		}
-		l.long.Write(part)
-		if !unfinished {
-			return l.long.Bytes(), err
+			return chunks[0], ErrTooLong
+		case unfinished:
+			chunks = append(chunks, bytes.Clone(part))
+		default:
+			return slices.Concat(append(chunks, part)...), err
 		}
 	}
 }

@@ -37,6 +37,12 @@ func Read(r io.Reader, limit int) ([]byte, error) {
 	return data, err
 }
 
+// Decode reads r as text, following a byte order mark and replacing stray bytes.
+// It is for piped input, where one byte in an old encoding must not stop the job.
+func Decode(r io.Reader) io.Reader {
+	return transform.NewReader(r, encoding.BOMOverride(encoding.UTF8.NewDecoder()))
+}
+
 // ReadFile is Read for a regular file. Opening anything else could block for ever.
 func ReadFile(path string, limit int) ([]byte, error) {
 	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
@@ -87,3 +93,16 @@ func Printable(s string) string {
 func Line(s string, limit int) string {
 	return Clip(Printable(strings.Join(strings.Fields(Clip(s, 4*limit)), " ")), limit)
 }
+
+// List names the first few of names, and counts the rest.
+func List(names []string) string {
+	const shown = 5
+	list := Clip(strings.Join(names[:min(len(names), shown)], ", "), 1000)
+	if len(names) > shown {
+		list += fmt.Sprintf(" and %d more", len(names)-shown)
+	}
+	return list
+}
+
+// TrimBOM drops a UTF-8 byte order mark.
+func TrimBOM(data []byte) []byte { return bytes.TrimPrefix(data, []byte("\ufeff")) }

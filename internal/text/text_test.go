@@ -53,5 +53,5 @@ func TestLines(t *testing.T) {
 		}
 		got = append(got, string(line))
 	}
-	assert.Equal(t, []string{"a", "too long", strings.Repeat("y", 20), "last"}, got)
+	assert.Equal(t, []string{"a ", "too long", strings.Repeat("y", 20), "last"}, got)
 }

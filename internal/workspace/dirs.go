@@ -1,0 +1,108 @@
+// Package workspace knows the directories that an agent works in: which ones are
+// safe to write, what changed in them, how to copy them, and what a diff holds.
+//
+// It never changes a user's files, index or refs, and never runs a program that a
+// repository configures. All that touches files goes through a shadow (shadow.go).
+package workspace
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+)
+
+// ResolveDir returns the absolute path, free of links, of an existing directory.
+func ResolveDir(dir string) (string, error) {
+	info, err := os.Stat(dir)
+	if problem, ok := errors.AsType[*fs.PathError](err); ok {
+		return "", problem.Err // The caller quotes the path.
+	}
+	if !info.IsDir() {
+		return "", errors.New("not a directory")
+	}
+	if !filepath.IsAbs(dir) { // Abs would also drop "link/..", which the system follows.
+		if dir, err = filepath.Abs(dir); err != nil {
+			return "", err
+		}
+	}
+	return followLinks(dir)
+}
+
+// Resolve follows the links in as much of an absolute path as exists.
+func Resolve(path string) string {
+	if resolved, err := followLinks(path); err == nil {
+		return resolved
+	}
+	if parent := filepath.Dir(path); parent != path {
+		return filepath.Join(Resolve(parent), filepath.Base(path))
+	}
+	return path
+}
+
+// Ancestors lists path and each directory above it, nearest first.
+func Ancestors(path string) []string {
+	all := []string{path}
+	for ; path != filepath.Dir(path); path = filepath.Dir(path) {
+		all = append(all, filepath.Dir(path))
+	}
+	return all
+}
+
+// Holds reports whether path, which is free of links, is dir or lies under it. It
+// compares files rather than names, which some systems match in any case.
+func Holds(dir, path string) bool {
+	target, err := os.Stat(dir)
+	return err == nil && slices.ContainsFunc(Ancestors(path), func(level string) bool {
+		info, err := os.Stat(level)
+		return err == nil && os.SameFile(target, info)
+	})
+}
+
+// HoldsHome reports whether dir takes in the home directory, or a whole disk.
+func HoldsHome(dir string) bool {
+	home, err := os.UserHomeDir()
+	return dir == filepath.Dir(dir) || err == nil && Holds(dir, Resolve(home))
+}
+
+// CanReplace reports whether whoever writes in dir could change what path names,
+// through the file itself or a link to it. The path need not exist yet.
+func CanReplace(dir, path string) bool {
+	return Holds(dir, Resolve(path)) || Holds(dir, Resolve(filepath.Dir(path)))
+}
+
+// InGitFolder reports whether dir is a .git folder or lies in one.
+func InGitFolder(dir string) bool {
+	return slices.ContainsFunc(Ancestors(dir), func(level string) bool { return strings.EqualFold(filepath.Base(level), ".git") })
+}
+
+// UpToGitRoot lists dir and its parents up to the root of its repository, without
+// running git. An empty .git folder is no repository, but an agent may take it for
+// one, so the list goes on past it and ends there only if nothing better follows.
+func UpToGitRoot(dir string) []string {
+	levels, end := Ancestors(dir), 0
+	for i, level := range levels {
+		info, err := os.Stat(filepath.Join(level, ".git"))
+		if err != nil {
+			continue
+		}
+		if end = i; !info.IsDir() || Exists(filepath.Join(level, ".git", "HEAD")) {
+			break
+		}
+	}
+	return levels[:end+1]
+}
+
+// Exists reports whether path names anything, even a broken link.
+func Exists(path string) bool {
+	_, err := os.Lstat(path)
+	return err == nil
+}
+
+// Relative returns path as git names it from root, and whether it lies there.
+func Relative(root, path string) (string, bool) {
+	name, err := filepath.Rel(root, path)
+	return filepath.ToSlash(name), err == nil && filepath.IsLocal(name)
+}

@@ -1,0 +1,79 @@
+package workspace
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"slices"
+	"strings"
+
+	"agy-bridge/internal/text"
+)
+
+// git runs the git program in one directory, with one environment.
+type git struct {
+	dir string
+	env []string
+}
+
+// locating are the variables that tie git to one repository. git sets them for its
+// hooks, so a bridge that a hook starts inherits them.
+var locating = strings.Fields(`GIT_DIR GIT_WORK_TREE GIT_INDEX_FILE GIT_COMMON_DIR GIT_OBJECT_DIRECTORY
+	GIT_ALTERNATE_OBJECT_DIRECTORIES GIT_PREFIX`)
+
+// Unlocated returns env without those variables, so that git goes by its directory.
+func Unlocated(env []string) []string {
+	return slices.DeleteFunc(slices.Clone(env), func(entry string) bool {
+		name, _, _ := strings.Cut(entry, "=")
+		return slices.Contains(locating, name)
+	})
+}
+
+// usersGit sees the user's configuration, so it is only for questions about refs and
+// settings. With no protocol allowed, a partial clone cannot run a program to fetch.
+func usersGit(dir string) git {
+	return git{dir, append(Unlocated(os.Environ()), "GIT_ALLOW_PROTOCOL=none", "GIT_NO_LAZY_FETCH=1", "GIT_OPTIONAL_LOCKS=0")}
+}
+
+// with returns a git whose environment has these entries too.
+func (g git) with(env ...string) git { return git{g.dir, slices.Concat(g.env, env)} }
+
+// stream runs git, with names on its input and its output going to out.
+func (g git) stream(ctx context.Context, names []string, out io.Writer, args ...string) error {
+	var stderr bytes.Buffer
+	cmd := exec.CommandContext(ctx, "git", append([]string{"-c", "core.fsmonitor="}, args...)...)
+	cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr = g.dir, g.env, out, &stderr
+	if len(names) > 0 {
+		cmd.Stdin = strings.NewReader(strings.Join(names, "\x00") + "\x00")
+	}
+	if err := cmd.Run(); err != nil {
+		return fmt.Errorf("git %s: %s (%w)", args[0], text.Line(stderr.String(), 400), err)
+	}
+	return nil
+}
+
+// output returns what git prints, less the last newline.
+func (g git) output(ctx context.Context, args ...string) (string, error) {
+	var out strings.Builder
+	err := g.stream(ctx, nil, &out, args...)
+	return strings.TrimSuffix(out.String(), "\n"), err
+}
+
+// list returns the fields that git prints under -z.
+func (g git) list(ctx context.Context, names []string, args ...string) ([]string, error) {
+	var out strings.Builder
+	err := g.stream(ctx, names, &out, args...)
+	fields := strings.Split(out.String(), "\x00")
+	return fields[:len(fields)-1], err
+}
+
+// updateIndex applies flags to each of names.
+func (g git) updateIndex(ctx context.Context, names []string, flags ...string) error {
+	if len(names) == 0 {
+		return nil
+	}
+	return g.stream(ctx, names, nil, slices.Concat([]string{"update-index"}, flags, []string{"-z", "--stdin"})...)
+}

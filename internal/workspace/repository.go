@@ -1,0 +1,140 @@
+package workspace
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"agy-bridge/internal/text"
+)
+
+// Repository is a git working tree.
+type Repository struct {
+	// Root is the top of the working tree, free of links.
+	Root string
+	// Objects is the folder of git's objects, which a copy's history also reads.
+	Objects string
+
+	gitDir, commonDir string
+	hash              string // The object format: sha1 or sha256.
+}
+
+// Find returns the repository that dir is part of, or says why there is none.
+func Find(ctx context.Context, dir string) (*Repository, error) {
+	if !slices.ContainsFunc(Ancestors(dir), func(level string) bool { return Exists(filepath.Join(level, ".git")) }) {
+		return nil, errors.New("it is in no git repository")
+	}
+	out, err := usersGit(dir).output(ctx, "rev-parse", "--show-toplevel", "--absolute-git-dir", "--git-common-dir", "--show-object-format")
+	if err != nil {
+		return nil, err
+	}
+	lines := strings.Split(out, "\n")
+	if len(lines) != 4 {
+		return nil, errors.New("the repository's path has a line break")
+	}
+	r := &Repository{Root: Resolve(filepath.Clean(lines[0])), gitDir: lines[1], commonDir: absolute(dir, lines[2]), hash: lines[3]}
+	r.Objects = filepath.Join(r.commonDir, "objects")
+	switch {
+	case !Holds(r.Root, dir):
+		return nil, fmt.Errorf("its git repository keeps its files elsewhere, in %q", r.Root)
+	case HoldsHome(r.Root):
+		return nil, fmt.Errorf("its git repository, %q, holds the home directory", r.Root)
+	case dir != r.Root && usersGit(dir).stream(ctx, nil, nil, "check-ignore", "-q", ".") == nil:
+		return nil, fmt.Errorf("the git repository %q ignores it", r.Root)
+	}
+	return r, nil
+}
+
+func absolute(dir, path string) string {
+	if filepath.IsAbs(path) {
+		return filepath.Clean(path)
+	}
+	return filepath.Join(dir, path)
+}
+
+// fileSettings decide how git reads working files. None of them names a program.
+var fileSettings = []string{"autocrlf", "eol", "filemode", "ignorecase", "precomposeunicode", "symlinks"}
+
+// settings is the part of the user's git configuration that a git folder of ours needs.
+type settings struct {
+	config               string
+	excludes, attributes []byte // The user's global files.
+}
+
+func (r *Repository) readSettings(ctx context.Context) (settings, error) {
+	entries, err := usersGit(r.Root).list(ctx, nil, "config", "--list", "-z")
+	home, _ := os.UserHomeDir()
+	global := filepath.Join(home, ".config", "git")
+	if xdg := os.Getenv("XDG_CONFIG_HOME"); xdg != "" {
+		global = filepath.Join(xdg, "git")
+	}
+	files := map[string]string{"excludesfile": filepath.Join(global, "ignore"), "attributesfile": filepath.Join(global, "attributes")}
+	config := "[core]\n\trepositoryformatversion = 1\n\tbare = false\n\tsplitindex = false\n\tuntrackedcache = false\n\tsafecrlf = false\n\tquotepath = false\n\tlongpaths = true\n"
+	for _, entry := range entries {
+		key, value, hasValue := strings.Cut(entry, "\n")
+		switch name, isCore := strings.CutPrefix(key, "core."); {
+		case isCore && slices.Contains(fileSettings, name) && hasValue:
+			config += fmt.Sprintf("\t%s = %q\n", name, value)
+		case isCore && slices.Contains(fileSettings, name):
+			config += "\t" + name + "\n"
+		case isCore && files[name] != "" && strings.HasPrefix(value, "~/"):
+			files[name] = filepath.Join(home, value[2:])
+		case isCore && files[name] != "":
+			files[name] = absolute(r.Root, value)
+		}
+	}
+	config += "[extensions]\n\tobjectformat = " + r.hash + "\n"
+	return settings{config, readRules(files["excludesfile"]), readRules(files["attributesfile"])}, err
+}
+
+// readRules reads a file of patterns as git does: as bytes, and as empty if it cannot be read.
+func readRules(path string) []byte {
+	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() {
+		return nil
+	}
+	content, _ := os.ReadFile(path)
+	return append(text.TrimBOM(content), '\n')
+}
+
+// fork makes dir a git folder that borrows the repository's objects, and has its own
+// copy of the index and of the settings that bear on files.
+func (r *Repository) fork(dir string, s settings) error {
+	files := map[string][]byte{
+		"HEAD":                    []byte("ref: refs/heads/main\n"),
+		"config":                  []byte(s.config),
+		"objects/info/alternates": []byte(filepath.ToSlash(r.Objects) + "\n"),
+		"info/exclude":            slices.Concat(s.excludes, readRules(filepath.Join(r.commonDir, "info", "exclude"))),
+		"info/attributes":         readRules(filepath.Join(r.commonDir, "info", "attributes")),
+	}
+	err := os.MkdirAll(filepath.Join(dir, "refs"), 0o700)
+	for name, content := range files {
+		err = errors.Join(err, writeFile(filepath.Join(dir, name), content))
+	}
+	entries, unreadable := os.ReadDir(r.gitDir)
+	for _, entry := range entries {
+		if name := entry.Name(); name == "index" || strings.HasPrefix(name, "sharedindex.") {
+			err = errors.Join(err, copyIndex(filepath.Join(r.gitDir, name), filepath.Join(dir, name)))
+		}
+	}
+	return errors.Join(err, unreadable)
+}
+
+// copyIndex keeps the time, by which git knows the files that it must read again.
+func copyIndex(from, to string) error {
+	info, err := os.Stat(from)
+	if err != nil {
+		return err
+	}
+	return errors.Join(copyFile(from, to, 0o600), os.Chtimes(to, info.ModTime(), info.ModTime()))
+}
+
+func writeFile(path string, content []byte) error {
+	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+		return err
+	}
+	return os.WriteFile(path, content, 0o600)
+}
