@@ -1,0 +1,107 @@
+package runs
+
+import (
+	"context"
+	"errors"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"agy-bridge/internal/workspace"
+)
+
+const secondsInADay = 24 * 60 * 60
+
+// expireAt leaves a marker, expiry/DAY/SECOND.FOLDER.NAME, so that a sweep finds
+// what is due without reading what is not.
+func (s *Store) expireAt(at time.Time, folder, name string) error {
+	second := at.Unix() + 1
+	day := s.path(expiryDir, strconv.FormatInt(second/secondsInADay, 10))
+	if err := os.MkdirAll(day, 0o700); err != nil {
+		return err
+	}
+	return os.WriteFile(filepath.Join(day, strconv.FormatInt(second, 10)+"."+folder+"."+name), nil, 0o600)
+}
+
+// Abandoned lists the runs that left files behind when their process died.
+func (s *Store) Abandoned() (ids []string) {
+	for _, id := range s.ids(activeDir) {
+		if !s.Alive(id) {
+			ids = append(ids, id)
+		}
+	}
+	return ids
+}
+
+// Sweep removes what has expired, and the locks of dead processes. Its work does not
+// grow with the records that stay. Whatever it cannot remove waits for the next sweep.
+func (s *Store) Sweep(ctx context.Context) {
+	now := time.Now().Unix()
+	for _, day := range names(s.path(expiryDir)) {
+		number, err := strconv.ParseInt(day, 10, 64)
+		if err != nil || number > now/secondsInADay {
+			continue
+		}
+		for _, marker := range names(s.path(expiryDir, day)) {
+			parts := strings.SplitN(marker, ".", 3)
+			second, err := strconv.ParseInt(parts[0], 10, 64)
+			if err == nil && len(parts) == 3 && second <= now && ctx.Err() == nil && s.expire(parts[1], parts[2]) == nil {
+				_ = os.Remove(s.path(expiryDir, day, marker))
+			}
+		}
+		if number < now/secondsInADay {
+			_ = os.Remove(s.path(expiryDir, day))
+		}
+	}
+
+	for _, name := range names(s.path(activeDir)) {
+		if strings.HasPrefix(name, "probe-") {
+			_ = os.Remove(s.path(activeDir, name))
+		}
+	}
+	var clearing sync.WaitGroup
+	for _, name := range names(s.path(locksDir)) {
+		if path := s.path(locksDir, name); !isHeld(path) {
+			clearing.Go(func() {
+				l, _ := takeIfFree(ctx, path)
+				l.Release()
+			})
+		}
+	}
+	clearing.Wait()
+}
+
+// expire removes what a marker names, unless it has been renewed since.
+func (s *Store) expire(folder, name string) error {
+	if folder == conversationsDir {
+		note, err := s.readConversation(name)
+		if errors.Is(err, ErrNewer) || note.Expires.After(time.Now()) {
+			return err
+		}
+		return os.RemoveAll(s.conversationPath(name))
+	}
+	run, err := s.readRun(name)
+	if errors.Is(err, ErrNewer) || err == nil && !run.expired() {
+		return err
+	}
+	if s.OwnsCopy(name, run.Copy) {
+		if err := errors.Join(workspace.RemoveCopy(s.CopyDir(run.Copy)), os.Remove(s.CopyDir(run.Copy)+copyOwnerSuffix)); err != nil {
+			return err
+		}
+	}
+	return errors.Join(os.RemoveAll(s.patchPath(name)), os.RemoveAll(s.recordPath(name)))
+}
+
+// names lists a folder, in no order. One that cannot be read has none to show.
+func names(dir string) []string {
+	file, err := os.Open(dir)
+	if err != nil {
+		return nil
+	}
+	defer file.Close()
+	all, _ := file.Readdirnames(0)
+	return all
+}

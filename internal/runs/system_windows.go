@@ -1,0 +1,45 @@
+package runs
+
+import (
+	"errors"
+	"os"
+	"time"
+
+	"golang.org/x/sys/windows"
+)
+
+// canRemoveOpenFile says whether a lock file can go while it is still held.
+const canRemoveOpenFile = false
+
+// checkPrivate has nothing to check: each user has a temporary folder of their own.
+func checkPrivate(string) error { return nil }
+
+func isDiskFull(err error) bool { return errors.Is(err, windows.ERROR_DISK_FULL) }
+
+func rename(from, to string) error {
+	return whileShared(func() error { return os.Rename(from, to) })
+}
+
+func readFile(path string) (content []byte, err error) {
+	err = whileShared(func() (err error) {
+		content, err = os.ReadFile(path)
+		return err
+	})
+	return content, err
+}
+
+// whileShared tries again for up to a second, because Windows lets no file be
+// replaced while another process reads it, or be read while it is replaced.
+func whileShared(action func() error) (err error) {
+	for range 200 {
+		if err = action(); !isShared(err) {
+			break
+		}
+		time.Sleep(5 * time.Millisecond)
+	}
+	return err
+}
+
+func isShared(err error) bool {
+	return errors.Is(err, windows.ERROR_SHARING_VIOLATION) || errors.Is(err, windows.ERROR_ACCESS_DENIED)
+}
