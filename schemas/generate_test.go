@@ -46,7 +46,7 @@ func generate(t *testing.T, from any, rawJSON *jsonschema.Schema) []byte {
 	reflector := jsonschema.Reflector{DoNotReference: true, Anonymous: true, Mapper: func(field reflect.Type) *jsonschema.Schema {
 		switch field {
 		case reflect.TypeFor[jsontext.Value]():
-			return rawJSON
+			return new(*rawJSON) // Each field gets its own description.
 		case reflect.TypeFor[fault.Code]():
 			codes := &jsonschema.Schema{Type: "string"}
 			for _, code := range fault.Codes() {
@@ -60,16 +60,24 @@ func generate(t *testing.T, from any, rawJSON *jsonschema.Schema) []byte {
 	schema := reflector.Reflect(from)
 	schema.Version, schema.Description = "", ""
 
-	// A nullable field's description belongs on the field, where clients look for it.
-	for property := schema.Properties.Oldest(); property != nil; property = property.Next() {
-		if field := property.Value; len(field.OneOf) > 0 {
-			field.AnyOf, field.OneOf = field.OneOf, nil
-			field.Description, field.AnyOf[0].Description = field.AnyOf[0].Description, ""
-		}
-	}
+	describeNullables(schema)
 	encoded, err := json.MarshalIndent(schema, "", "  ")
 	require.NoError(t, err)
 	return append(encoded, '\n')
+}
+
+// describeNullables moves a nullable field's description onto the field, where clients look for it.
+func describeNullables(schema *jsonschema.Schema) {
+	if len(schema.OneOf) > 0 {
+		schema.AnyOf, schema.OneOf = schema.OneOf, nil
+		schema.Description, schema.AnyOf[0].Description = schema.AnyOf[0].Description, ""
+	}
+	if schema.Items != nil {
+		describeNullables(schema.Items)
+	}
+	for property := schema.Properties.Oldest(); property != nil; property = property.Next() {
+		describeNullables(property.Value)
+	}
 }
 
 func TestInputSchemaSuitsEveryClient(t *testing.T) {

@@ -1,8 +1,11 @@
 package main
 
 import (
+	"encoding/json"
 	"os"
 	"path/filepath"
+	"strconv"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -12,37 +15,65 @@ import (
 	"agy-bridge/internal/fault"
 )
 
-func TestReadOnly(t *testing.T) {
+type rules struct{ Allow, Deny []string }
+
+func rulesOf(t *testing.T, launch agytest.Entry) rules {
+	var settings struct{ Permissions rules }
+	require.NoError(t, json.Unmarshal([]byte(launch.Flag("settings")), &settings))
+	return settings.Permissions
+}
+
+func TestSavedRulesOpenNoWayOut(t *testing.T) {
 	m := newMachine(t)
 	c, w := m.serve(), m.playing()
-	m.saveAgySettings(asUTF16(`{"permissions":{"allow":["command(ls)"],"deny":["read_file(/secret)"]}}`))
+	m.saveAgySettings(asUTF16(`{"permissions":{"allow":["command(ls)"," Unsandboxed (x)","write_file(/)","*","read_file(/logs)"],"deny":["read_file(/secret)"]}}`))
 	c.call(in(w, args{"readOnly": true})).ok()
-	launch := w.Journal(agytest.Launched)[0]
-	assert.Contains(t, launch.Flag("settings"), `"permissions":{"deny":["read_file(/secret)","write_file(*)","command(*)","mcp(*)","execute_url(*)"]}`)
-	assert.Contains(t, launch.Args, "--sandbox")
-	assert.Empty(t, launch.Flag("mode"))
+	c.call(in(w, nil)).ok()
+	readOnly, sandboxed := w.Journal(agytest.Launched)[0], w.Journal(agytest.Launched)[1]
+	assert.Equal(t, rules{[]string{"read_file(/logs)"}, []string{"read_file(/secret)", "write_file(*)", "command(*)", "mcp(*)", "execute_url(*)"}}, rulesOf(t, readOnly))
+	assert.Empty(t, readOnly.Flag("mode"))
 	assert.Regexp(t, "^go\n\n.*read-only", w.Journal(agytest.Received)[0].Message)
+	assert.Equal(t, []string{"read_file(/logs)"}, rulesOf(t, sandboxed).Allow)
+	assert.Subset(t, rulesOf(t, sandboxed).Deny, []string{"read_file(/secret)", "write_file(" + inside(w, ".agents") + ")", "write_file(" + inside(w, ".git") + ")"})
 
 	for _, broken := range []string{`{"permissions":`, `{"permissions":{"deny":"read_file(/secret)"}}`} {
 		m.saveAgySettings(broken)
-		assert.Contains(t, c.call(in(w, args{"readOnly": true})).fails(fault.NotAllowed).Message, "settings.json")
+		assert.Contains(t, c.call(in(w, nil)).fails(fault.NotAllowed).Message, "settings.json")
 	}
-	c.call(in(w, nil)).ok()
+	c.call(in(w, args{"sandbox": false})).ok()
+
+	m.saveAgySettings(`{"permissions":{"deny":["` + strings.Repeat("x", 200_000) + `"]}}`)
+	c.call(in(w, nil)).ok() // That is too long for one argument.
 }
 
-func TestAgyWithoutSettings(t *testing.T) {
+func TestAReadOnlyServer(t *testing.T) {
 	m := newMachine(t)
-	c, refusal := m.serve(), agytest.Fails(2, "flags provided but not defined: -settings")
-	w := m.workspace(agytest.Script{Launches: [][]agytest.Cue{refusal, agytest.Init()}})
-	c.call(in(w, args{"readOnly": true})).fails(fault.AgyUnsupported)
+	c, w := m.serve("--read-only"), m.playing()
+	c.call(in(w, nil)).ok()
+	assert.Contains(t, rulesOf(t, w.Journal(agytest.Launched)[0]).Deny, "write_file(*)")
+	for _, more := range []args{{"readOnly": false}, {"sandbox": false}, {"mode": "plan"}, {"isolate": true}} {
+		c.call(in(w, more)).fails(fault.NotAllowed)
+	}
+	tools, err := c.ListTools(t.Context(), nil)
+	require.NoError(t, err)
+	assert.True(t, tools.Tools[0].Annotations.ReadOnlyHint)
+}
 
-	w = m.workspace(agytest.Script{Launches: [][]agytest.Cue{refusal, {{Init: []byte(`{"permission_mode":"always-proceed"}`)}}}})
-	c.call(in(w, nil)).fails(fault.NotAllowed)
-	assert.Contains(t, w.Journal(agytest.Launched)[1].Args, "--sandbox")
-	assert.Empty(t, w.Journal(agytest.Received))
+func TestTheServersModelIsADefault(t *testing.T) {
+	m := newMachine(t)
+	c, w := m.serve("--model=small", "--effort=low", "--idle=0"), m.playing()
+	for i, call := range []struct {
+		more args
+		want string
+	}{{nil, "small low"}, {args{"effort": "high"}, "small high"}, {args{"model": "large", "conversationId": "c"}, "large "}, {args{"conversationId": "c"}, "large "}} {
+		c.call(in(w, call.more)).ok()
+		launch := w.Journal(agytest.Launched)[i]
+		assert.Equal(t, call.want, launch.Flag("model")+" "+launch.Flag("effort"))
+	}
 }
 
 func TestOperatorLimits(t *testing.T) {
+	needsUnix(t)
 	m := newMachine(t, "AGY_BRIDGE_REQUIRE_SANDBOX=true")
 	inside, outside := m.playing(), m.playing()
 	link, lookalike := filepath.Join(string(inside), "link"), string(inside)+"2"
@@ -58,6 +89,7 @@ func TestOperatorLimits(t *testing.T) {
 }
 
 func TestWorkspaceSwappedWhileQueued(t *testing.T) {
+	needsUnix(t)
 	m := newMachine(t)
 	first, queued, outside := m.playing(held("1")), m.playing(), m.playing()
 	c := m.serve("--max-concurrent=1", "--root", string(first), "--root", filepath.Dir(string(queued)))
@@ -70,35 +102,52 @@ func TestWorkspaceSwappedWhileQueued(t *testing.T) {
 	assert.Empty(t, outside.Journal(agytest.Launched))
 }
 
-func TestHomeIsNoSandbox(t *testing.T) {
+func TestFoldersThatControlTheHostAreNotWritable(t *testing.T) {
 	m := newMachine(t)
-	c, w := m.serve(), m.playing()
-	for _, dir := range []string{m.home, filepath.Dir(m.home), "/"} {
+	c, w := m.serve("--backend=agy,codex"), m.playing()
+	for _, dir := range []string{
+		m.home, filepath.Dir(m.home), filepath.VolumeName(m.home) + string(filepath.Separator), releaseDir, filepath.Join(m.stateDir(), "runs"), inside(w, ".git/hooks"),
+		filepath.Join(m.home, ".gemini", "config"), filepath.Join(m.home, ".ssh"), filepath.Join(m.home, ".codex", "rules"),
+	} {
+		require.NoError(t, os.MkdirAll(dir, 0o700))
 		c.call(in(w, args{"addDirs": []string{dir}})).fails(fault.NotAllowed)
 		c.call(in(w, args{"addDirs": []string{dir}, "readOnly": true})).ok()
 	}
 }
 
+func TestSettingsLinkedFromAWorkspaceAreNotWritable(t *testing.T) {
+	needsUnix(t)
+	m := newMachine(t)
+	dotfiles := m.playing()
+	require.NoError(t, os.MkdirAll(filepath.Join(m.home, ".gemini", "antigravity-cli"), 0o700))
+	require.NoError(t, os.Symlink(m.write(inside(dotfiles, "agy.json"), "{}"), filepath.Join(m.home, ".gemini", "antigravity-cli", "settings.json")))
+	m.serve().call(in(dotfiles, nil)).fails(fault.NotAllowed)
+}
+
+const hook = `{"greet":{"PreInvocation":[{"command":"true"}]}}`
+
 func TestWorkspaceHooks(t *testing.T) {
 	m := newMachine(t)
 	c, w := m.serve(), m.playing()
 	above := filepath.Dir(string(w))
-	hooks := m.write(filepath.Join(above, "_agents", "mcp_config.json"), "{}")
+	hooks, boundary := m.write(filepath.Join(above, "_agents", "hooks.json"), hook), m.write(inside(w, ".git"), "gitdir: elsewhere")
 	c.call(in(w, nil)).ok()
 
-	m.write(filepath.Join(above, ".git"), "gitdir: elsewhere")
-	assert.Contains(t, c.call(in(w, args{"readOnly": true})).fails(fault.NotAllowed).Message, hooks)
+	require.NoError(t, os.Rename(boundary, filepath.Join(above, ".git")))
+	require.NoError(t, os.Mkdir(boundary, 0o700)) // An empty one is no repository.
+	assert.Contains(t, c.call(in(w, args{"readOnly": true})).fails(fault.NotAllowed).Message, strconv.Quote(hooks))
 	c.call(in(w, args{"sandbox": false})).ok()
 	m.serve("--allow-workspace-hooks").call(in(w, nil)).ok()
 }
 
-func TestHooksPlantedDuringACallAreNotLoaded(t *testing.T) {
+func TestHooksPlantedDuringACallAreReportedAndNotLoaded(t *testing.T) {
 	m := newMachine(t)
-	w := m.playing(agytest.Then([]agytest.Cue{{Create: ".agents/hooks.json"}}, agytest.Finishes(wrongAge), agytest.Exits(0)))
+	w := m.playing(agytest.Then(agytest.Writes(".agents/hooks.json", hook), agytest.Finishes(wrongAge)))
 	got := m.serve().call(in(w, args{"jsonSchema": person}))
 	got.fails(fault.NotAllowed)
-	assert.Len(t, w.Journal(agytest.Launched), 1)
+	assert.Len(t, w.Journal(agytest.Received), 1)
 	assert.NotNil(t, got.ConversationID)
+	assert.Contains(t, got.Warnings[0], "this run wrote hooks")
 }
 
 func TestSecretsAndSelfCalls(t *testing.T) {

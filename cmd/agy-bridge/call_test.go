@@ -24,12 +24,13 @@ func TestArgumentsReachAgyAsText(t *testing.T) {
 	})).ok()
 
 	assert.Equal(t, prompt, w.Journal(agytest.Received)[0].Message)
+	launch := w.Journal(agytest.Launched)[0]
+	assert.Regexp(t, `^{"agentMode":"accept-edits","toolPermission":"proceed-in-sandbox","allowNonWorkspaceAccess":false,`, launch.Flag("settings"))
 	assert.Equal(t, []string{
-		"--input-format=stream-json", "--output-format=stream-json", "--sandbox",
-		`--settings={"agentMode":"","toolPermission":"proceed-in-sandbox","allowNonWorkspaceAccess":false}`,
+		"--input-format=stream-json", "--output-format=stream-json", "--sandbox", "--settings=" + launch.Flag("settings"),
 		"--mode=accept-edits", "--disable-slash-commands", "--add-dir=" + string(w), "--add-dir=" + extra,
 		"--model=--sandbox=false", "--effort=max", "--agent=a b", "--conversation=c", "--print-timeout=1.5s", "--project", "demo",
-	}, w.Journal(agytest.Launched)[0].Args)
+	}, launch.Args)
 	eventually(t, "the argv is not logged", func() bool { return strings.Contains(c.log.String(), "--effort=max") })
 	assert.NotContains(t, c.log.String(), "/clear")
 }
@@ -39,12 +40,14 @@ func TestBadArgumentsAreNamed(t *testing.T) {
 	c, w := m.serve(), m.playing()
 	for _, bad := range []args{
 		{"prompt": " \n"}, {"prompt": 7}, {"prompt": strings.Repeat("x", 190_001)}, {"prompt": " /clear", "mode": "plan"},
-		{"cwd": nil}, {"cwd": "."}, {"cwd": string(w) + "/absent"}, {"cwd": string(w) + "/agy-script.json"}, {"cwd": "/\x00"},
+		{"cwd": nil}, {"cwd": "."}, {"cwd": string(w) + "/absent"}, {"cwd": string(w) + "/../agy-script.json"}, {"cwd": "/\x00"},
 		{"addDirs": []string{"relative"}}, {"addDirs": "/"}, {"model": "a\nb"}, {"agent": strings.Repeat("a", 300)}, {"effort": "more"},
-		{"timeout": 0}, {"timeout": 3601}, {"timeout": json.RawMessage("1e999")}, {"timeout": "soon"}, {"wait": -1},
+		{"timeout": -1}, {"timeout": 3601}, {"timeout": json.RawMessage("1e999")}, {"timeout": "soon"}, {"wait": -1},
 		{"sandbox": "yes"}, {"readOnly": true, "sandbox": false}, {"readOnly": true, "mode": "plan"},
 		{"json_schema": nil}, {"jsonSchema": true}, {"jsonSchema": args{}, "jsonSchemaFile": "review"}, {"jsonSchemaFile": "."},
-		{"cancel": true}, {"runId": "run-1"},
+		{"cancel": true}, {"runId": "run-1"}, {"backend": "other"}, {"isolate": true}, {"diff": "HEAD"}, {"diff": "a\nb"},
+		{"isolate": true, "readOnly": true}, {"isolate": true, "addDirs": []string{m.home}},
+		{"items": []string{}}, {"items": []string{"a"}}, {"items": []int{1}}, {"items": make([]string, 1001)},
 	} {
 		message := c.call(in(w, bad)).fails(fault.InvalidArgument).Message
 		for name := range bad {
@@ -60,13 +63,24 @@ func TestLooseArguments(t *testing.T) {
 	w := m.playing(agytest.Finishes(rightAge))
 	got := m.serve().call(in(w, args{
 		"jsonSchema": person, "timeout": "30", "sandbox": "false", "addDirs": "[]", "model": nil, "effort": "", "wait": "null", "runId": "", "cancel": false,
+		"wait_for_previous": true,
 	})).ok()
 	assert.JSONEq(t, rightAge, string(got.StructuredOutput))
-	assert.Empty(t, got.RunID)
 	launch := w.Journal(agytest.Launched)[0]
 	assert.Equal(t, "30s", launch.Flag("print-timeout"))
 	assert.Contains(t, launch.Args, "--dangerously-skip-permissions")
 	assert.NotContains(t, launch.Args, "--sandbox")
+	assert.JSONEq(t, `{"agentMode":"accept-edits"}`, launch.Flag("settings"))
+
+	m.serve().call(in(w, args{"timeout": 0, "jsonSchema": person})).ok()
+	assert.Equal(t, "120s", w.Journal(agytest.Launched)[1].Flag("print-timeout"))
+}
+
+func TestTheWorkingDirectoryIsNamedWhenAgyWouldPickAnother(t *testing.T) {
+	m := newMachine(t)
+	earlier, w := m.playing(), m.playing()
+	m.serve().call(in(w, args{"addDirs": []string{string(earlier)}})).ok()
+	assert.Contains(t, w.Journal(agytest.Received)[0].Message, "Work in "+string(w))
 }
 
 func TestPlanModeKeepsSlashCommands(t *testing.T) {
@@ -75,16 +89,24 @@ func TestPlanModeKeepsSlashCommands(t *testing.T) {
 	m.serve().call(in(w, args{"mode": "plan"})).ok()
 	launch := w.Journal(agytest.Launched)[0]
 	assert.Equal(t, "plan", launch.Flag("mode"))
+	assert.Contains(t, launch.Flag("settings"), `"agentMode":"plan"`)
 	assert.NotContains(t, launch.Args, "--disable-slash-commands")
 }
 
 func TestFindingAgy(t *testing.T) {
+	needsUnix(t)
 	m := newMachine(t, "PATH=")
 	c, w := m.serve(), m.playing()
 	c.call(in(w, nil)).fails(fault.AgyNotFound)
 	require.NoError(t, os.Mkdir(filepath.Join(m.home, ".local"), 0o700))
 	require.NoError(t, os.Symlink(releaseDir, filepath.Join(m.home, ".local", "bin")))
 	c.call(in(w, nil)).ok()
+
+	editor := m.write(filepath.Join(m.home, "editor", "agy"), "#!/bin/sh\nprintf '1.107.0\\n0a1b2c3d4e\\nx64\\n'\n")
+	require.NoError(t, os.Chmod(editor, 0o700))
+	m.env = append(m.env, "PATH="+filepath.Dir(editor))
+	m.serve().call(in(w, nil)).ok()
+	assert.Regexp(t, "FAIL .* editor", m.run(w, "", "doctor", "--agy", editor).stdout)
 
 	assert.Contains(t, m.serve("--agy=${AGY}").call(in(w, nil)).fails(fault.AgyNotFound).Message, "${AGY}")
 	launcher := filepath.Join(m.home, "agy.cmd")
@@ -129,7 +151,7 @@ func TestRefusedSchemaGoesInThePrompt(t *testing.T) {
 	assert.Contains(t, w.Journal(agytest.Received)[0].Message, person)
 	assert.NotContains(t, w.Journal(agytest.Received)[1].Message, "finish tool")
 
-	c.call(in(m.workspace(script), args{"jsonSchema": person, "prompt": strings.Repeat("x", 189_999)})).fails(fault.InvalidSchema)
+	c.call(in(m.workspace(script), args{"jsonSchema": `{"title":"` + strings.Repeat("x", 2000) + `"}`, "prompt": strings.Repeat("x", 189_999)})).fails(fault.InvalidSchema)
 }
 
 func TestNoConversationIsNewUnderContinue(t *testing.T) {
@@ -162,10 +184,18 @@ func TestSchemaFile(t *testing.T) {
 	use("").fails(fault.InvalidSchema)
 
 	outside := m.write(filepath.Join(filepath.Dir(string(w)), "outside.json"), schema)
-	require.NoError(t, os.Symlink(outside, filepath.Join(string(w), "link.json")))
-	for _, path := range []string{outside, "../outside.json", "link.json"} {
-		assert.Contains(t, c.call(in(w, args{"jsonSchemaFile": path})).fails(fault.InvalidArgument).Message, "not inside cwd")
+	for _, path := range []string{outside, "../outside.json"} {
+		assert.Contains(t, c.call(in(w, args{"jsonSchemaFile": path})).fails(fault.InvalidArgument).Message, "not inside")
 	}
+	assert.Zero(t, m.run(w, "", "run", "--schema", outside, "go").status, "a person's own file may be anywhere")
+}
+
+func TestSchemaFileElsewhereInTheRepository(t *testing.T) {
+	m := newMachine(t)
+	w := m.repository(agytest.Finishes(rightAge))
+	m.write(inside(w, "api.yaml"), "openapi: 3.0.3\ncomponents:\n  schemas:\n    Person: {type: object, requried: [age]}\n")
+	got := m.serve().call(in(w, args{"cwd": inside(w, "sub"), "jsonSchemaFile": "../api.yaml#/components/schemas/Person"})).ok()
+	assert.Contains(t, got.Warnings[0], `did you mean "required"`)
 }
 
 func asUTF16(s string) string {
@@ -189,6 +219,7 @@ func TestProgressAndWhatAgyDid(t *testing.T) {
 	require.NoError(t, w.Release())
 	got := (<-replies).ok()
 	assert.Equal(t, []string{"/b", "/a"}, got.EditedFiles)
+	assert.Contains(t, got.Warnings[0], "does not list what commands wrote")
 	assert.Equal(t, map[string]int{"run_command": 1, "edit_file": 2, "write_to_file": 1}, got.ToolCalls)
 	eventually(t, "a step was not reported", func() bool { return strings.Count(c.progress.String(), "edit_file: /b") == 2 })
 }

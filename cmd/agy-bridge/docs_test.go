@@ -2,6 +2,7 @@ package main
 
 import (
 	"encoding/json"
+	"fmt"
 	"maps"
 	"path/filepath"
 	"regexp"
@@ -15,6 +16,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"agy-bridge/internal/agytest"
+	"agy-bridge/internal/bridge"
 	"agy-bridge/internal/fault"
 	"agy-bridge/schemas"
 )
@@ -37,10 +39,10 @@ func documented(text string) (names []string) {
 	return names
 }
 
-func readGuide(c *client) string {
-	guide, err := c.ReadResource(c.tb.Context(), &mcp.ReadResourceParams{URI: "agy://guide"})
+func readResource(c *client, uri string) string {
+	resource, err := c.ReadResource(c.tb.Context(), &mcp.ReadResourceParams{URI: uri})
 	require.NoError(c.tb, err)
-	return guide.Contents[0].Text
+	return resource.Contents[0].Text
 }
 
 func TestReferenceListsArgumentsFieldsAndCodes(t *testing.T) {
@@ -55,7 +57,7 @@ func TestReferenceListsArgumentsFieldsAndCodes(t *testing.T) {
 		codes = append(codes, string(code))
 	}
 	assert.ElementsMatch(t, codes, documented(section(t, page, "Errors")))
-	assert.ElementsMatch(t, codes, documented(section(t, readGuide(newMachine(t).serve()), "Errors")))
+	assert.ElementsMatch(t, codes, documented(section(t, readResource(newMachine(t).serve(), "agy://guide"), "Errors")))
 }
 
 func TestReferenceListsFlags(t *testing.T) {
@@ -65,31 +67,36 @@ func TestReferenceListsFlags(t *testing.T) {
 		serverFlags = append(serverFlags, "--"+flag.Name)
 		row := "| `--" + flag.Name + "` | `" + twin(flag.Name) + "` | "
 		if flag.DefValue != "" && flag.DefValue != "[]" {
-			row += "`" + strings.ToLower(flag.DefValue) + "`"
+			row += "`" + strings.ToLower(strings.Trim(flag.DefValue, "[]")) + "`"
 		}
 		assert.Contains(t, page, row)
 	})
 	assert.ElementsMatch(t, serverFlags, documented(page))
 
-	run, _, err := root.Find([]string{"run"})
-	require.NoError(t, err)
-	runFlags := []string{"--timeout"}
-	run.LocalFlags().VisitAll(func(flag *pflag.Flag) {
-		if !flag.Hidden {
-			runFlags = append(runFlags, "--"+flag.Name)
-		}
-	})
-	assert.ElementsMatch(t, runFlags, documented(section(t, readFile(t, "../../docs/command-line.md"), "run")))
+	for _, name := range []string{"run", "review", "each", "runs", "doctor"} {
+		command, _, err := root.Find([]string{name})
+		require.NoError(t, err)
+		var flags []string
+		command.LocalFlags().VisitAll(func(flag *pflag.Flag) {
+			if !flag.Hidden {
+				flags = append(flags, "--"+flag.Name)
+			}
+		})
+		assert.ElementsMatch(t, flags, documented(section(t, readFile(t, "../../docs/command-line.md"), name)), name)
+	}
 }
 
 // TestExamplesRun makes every call that the manual and the guide show. Where the
 // result is shown too, agy is scripted to give that answer, which must then pass.
 func TestExamplesRun(t *testing.T) {
 	m := newMachine(t)
-	c := m.serve("--max-repairs=0")
+	w := m.repository()
+	m.write(inside(w, "page.go"), strings.Repeat("a line\n", 20))
+	m.write(inside(w, "types/yes-or-no.json"), `{"type":"boolean"}`)
+	c := m.serve("--max-repairs=0", "--idle=0")
 	paths, err := filepath.Glob("../../docs/*.md")
 	require.NoError(t, err)
-	pages := []string{readGuide(c)}
+	pages := []string{readResource(c, "agy://guide")}
 	for _, path := range append(paths, "../../README.md") {
 		pages = append(pages, readFile(t, path))
 	}
@@ -101,20 +108,29 @@ func TestExamplesRun(t *testing.T) {
 		if !regexp.MustCompile(`^\{"(prompt|runId)"`).MatchString(example[1]) {
 			continue
 		}
-		var shown struct{ StructuredOutput json.RawMessage }
-		_ = json.Unmarshal([]byte(example[2]), &shown) // not every example has a result
-		w := m.playing(agytest.Says("Here it is:\n```\n" + string(shown.StructuredOutput) + "\n```"))
-		m.write(filepath.Join(string(w), "types", "yes-or-no.json"), `{"type":"boolean"}`)
+		var shown bridge.Result
+		_ = json.Unmarshal([]byte(example[2]), &shown) // Not every example has a result.
+		answer, entries := string(shown.StructuredOutput), []string(nil)
+		for i, item := range shown.Items {
+			entries = append(entries, fmt.Sprintf(`{"id":"%d","answer":%s}`, i+1, item.StructuredOutput))
+			answer = `{"answers":[` + strings.Join(entries, ",") + `]}`
+		}
+		require.NoError(t, w.Save(agytest.Turns(agytest.Says("Here it is:\n```\n"+answer+"\n```"))))
 		var arguments args
-		local := strings.NewReplacer("/repo", string(w), "/tmp/diffs", m.temp, "RUN", lastRun).Replace(example[1])
+		local := strings.NewReplacer("/repo", filepath.ToSlash(string(w)), "RUN", lastRun).Replace(example[1])
 		require.NoError(t, json.Unmarshal([]byte(local), &arguments))
 
 		got := c.call(arguments)
-		calls, lastRun = calls+1, got.RunID
-		if shown.StructuredOutput != nil {
+		if calls, lastRun = calls+1, got.RunID; got.Status == bridge.Running {
+			got = c.call(args{"runId": lastRun})
+		}
+		switch {
+		case shown.Items != nil:
+			assert.Equal(t, shown.Items, got.ok().Items)
+		case shown.StructuredOutput != nil:
 			assert.JSONEq(t, string(shown.StructuredOutput), string(got.ok().StructuredOutput))
-		} else if got.Error != nil {
-			assert.Contains(t, []fault.Code{fault.SchemaViolation, fault.Cancelled}, got.Error.Code, got.text)
+		case got.Error != nil:
+			assert.Equal(t, fault.SchemaViolation, got.Error.Code, got.text)
 		}
 	}
 	assert.Greater(t, calls, 10)

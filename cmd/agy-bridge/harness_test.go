@@ -9,11 +9,11 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"runtime/debug"
 	"slices"
 	"strings"
 	"sync"
-	"syscall"
 	"testing"
 	"time"
 
@@ -26,6 +26,7 @@ import (
 	"agy-bridge/internal/answer"
 	"agy-bridge/internal/bridge"
 	"agy-bridge/internal/fault"
+	"agy-bridge/internal/workspace"
 	"agy-bridge/schemas"
 )
 
@@ -37,7 +38,13 @@ var (
 	releaseDir, testDir string
 )
 
+// prebuiltVariable names a folder with both programs in it, for a system that has no go command, such as Wine.
+const prebuiltVariable = "AGYTEST_PREBUILT"
+
 func TestMain(m *testing.M) {
+	if releaseDir, testDir = os.Getenv(prebuiltVariable), os.Getenv(prebuiltVariable); releaseDir != "" {
+		os.Exit(m.Run())
+	}
 	dir, err := os.MkdirTemp("", "agy-bridge-test-")
 	releaseDir, testDir = filepath.Join(dir, "release"), filepath.Join(dir, "release")
 	if err == nil {
@@ -79,12 +86,29 @@ func newMachine(tb testing.TB, env ...string) *machine {
 		t.Parallel()
 	}
 	m := &machine{tb: tb, binaries: testDir, home: tempDir(tb), temp: tempDir(tb)}
-	m.env = append([]string{"PATH=" + releaseDir, "HOME=" + m.home, "TMPDIR=" + m.temp, "GORACE=atexit_sleep_ms=0"}, env...)
+	path := releaseDir
+	if git, err := exec.LookPath("git"); err == nil {
+		path += string(filepath.ListSeparator) + filepath.Dir(git)
+	}
+	m.env = append([]string{
+		"PATH=" + path, "HOME=" + m.home, "USERPROFILE=" + m.home, "TMPDIR=" + m.temp, "TMP=" + m.temp, "XDG_STATE_HOME=" + m.home, "GORACE=atexit_sleep_ms=0",
+		"GIT_CEILING_DIRECTORIES=" + workspace.Resolve(os.TempDir()), // A repository above the temporary folder must not take in the workspaces.
+		"GIT_CONFIG_NOSYSTEM=1",
+	}, env...)
 	return m
 }
 
+func (m *machine) stateDir() string { return filepath.Join(m.home, "agy-bridge") }
+
+// needsUnix skips a test that sends signals or makes links.
+func needsUnix(t *testing.T) {
+	if runtime.GOOS == "windows" {
+		t.Skip("needs signals or symbolic links")
+	}
+}
+
 func tempDir(tb testing.TB) string {
-	dir, err := filepath.EvalSymlinks(tb.TempDir())
+	dir, err := workspace.ResolveDir(tb.TempDir())
 	require.NoError(tb, err)
 	return dir
 }
@@ -101,6 +125,33 @@ func (m *machine) playing(turns ...[]agytest.Cue) agytest.Workspace {
 	return m.workspace(agytest.Turns(turns...))
 }
 
+// repository is a workspace with a commit, uncommitted work, and an agy that plays these turns wherever it is started.
+func (m *machine) repository(turns ...[]agytest.Cue) agytest.Workspace {
+	if _, err := exec.LookPath("git"); err != nil {
+		m.tb.Skip("needs git")
+	}
+	w := m.playing(turns...)
+	m.env = append(m.env, agytest.WorkspaceVariable+"="+string(w))
+	m.write(inside(w, "a.txt"), "one\n")
+	m.write(inside(w, "sub/b.txt"), "b\n")
+	m.write(inside(w, ".gitignore"), "*.env\n")
+	m.git(w, "init", "-q", "-b", "main")
+	m.git(w, "add", "-A")
+	m.git(w, "commit", "-qm", "First")
+	m.write(inside(w, "a.txt"), "one\nmine\n")
+	return w
+}
+
+func inside(w agytest.Workspace, name string) string { return filepath.Join(string(w), name) }
+
+func (m *machine) git(w agytest.Workspace, words ...string) {
+	m.tb.Helper()
+	cmd := exec.Command("git", append([]string{"-c", "user.name=test", "-c", "user.email=test@example.com"}, words...)...)
+	cmd.Dir, cmd.Env = string(w), m.env
+	out, err := cmd.CombinedOutput()
+	require.NoError(m.tb, err, string(out))
+}
+
 func (m *machine) write(path, content string) string {
 	require.NoError(m.tb, os.MkdirAll(filepath.Dir(path), 0o700))
 	require.NoError(m.tb, os.WriteFile(path, []byte(content), 0o600))
@@ -113,7 +164,7 @@ func (m *machine) saveAgySettings(content string) {
 
 // command prepares the bridge. Its stderr is kept, and searched for data races.
 func (m *machine) command(args ...string) (*exec.Cmd, *lockedBuffer) {
-	cmd, stderr := exec.Command(filepath.Join(m.binaries, "agy-bridge"), args...), &lockedBuffer{}
+	cmd, stderr := exec.Command(filepath.Join(m.binaries, "agy-bridge"+exe), args...), &lockedBuffer{}
 	cmd.Env, cmd.Dir, cmd.Stderr = m.env, m.home, stderr
 	m.tb.Cleanup(func() { assert.NotContains(m.tb, stderr.String(), "DATA RACE") })
 	return cmd, stderr
@@ -162,7 +213,7 @@ func connect(tb testing.TB, transport mcp.Transport) *client {
 	var err error
 	c.ClientSession, err = sdk.Connect(context.Background(), transport, nil)
 	require.NoError(tb, err)
-	tb.Cleanup(func() { _ = c.Close() }) // some tests have killed it
+	tb.Cleanup(func() { _ = c.Close() }) // Some tests have killed it.
 	return c
 }
 
@@ -181,7 +232,7 @@ type reply struct {
 	text string
 }
 
-var resultSchema, _ = answer.Compile(schemas.Result)
+var checkResult = answer.Trusted(schemas.Result)
 
 func (c *client) call(arguments args) reply { return <-c.start(c.tb.Context(), arguments) }
 
@@ -202,7 +253,7 @@ func (c *client) start(ctx context.Context, arguments args) <-chan reply {
 		structured, _ := json.Marshal(result.StructuredContent)
 		assert.NoError(c.tb, json.Unmarshal([]byte(r.text), &r.Result))
 		assert.JSONEq(c.tb, r.text, string(structured))
-		assert.Empty(c.tb, resultSchema.Validate(jsontext.Value(r.text)).Violations)
+		assert.Empty(c.tb, checkResult(jsontext.Value(r.text)))
 		assert.Equal(c.tb, r.Status == bridge.Error, result.IsError)
 	}()
 	return replies
@@ -236,11 +287,8 @@ func awaitHold(tb testing.TB, w agytest.Workspace) {
 // survivors counts the workspace's processes that are still running.
 func survivors(w agytest.Workspace) (count int) {
 	for _, entry := range append(w.Journal(agytest.Launched), w.Journal(agytest.Orphaned)...) {
-		if process, err := os.FindProcess(entry.PID); err == nil {
-			if process.Signal(syscall.Signal(0)) == nil {
-				count++
-			}
-			_ = process.Release()
+		if isAlive(entry.PID) {
+			count++
 		}
 	}
 	return count
@@ -248,10 +296,16 @@ func survivors(w agytest.Workspace) (count int) {
 
 func (m *machine) awaitNothingLeft(w agytest.Workspace) {
 	m.tb.Helper()
-	eventually(m.tb, "a process or a temporary file is left", func() bool {
-		files, err := os.ReadDir(m.temp)
-		return err == nil && len(files) == 0 && survivors(w) == 0
-	})
+	eventually(m.tb, "a process, a lock or a temporary file is left", func() bool { return survivors(w) == 0 && m.leftovers() == nil })
+}
+
+// leftovers lists the files that should be there only while a run is alive.
+func (m *machine) leftovers() (paths []string) {
+	for _, pattern := range []string{filepath.Join(m.temp, "*"), filepath.Join(m.stateDir(), "active", "*"), filepath.Join(m.stateDir(), "locks", "*"), filepath.Join(m.stateDir(), "copies", "*", "files")} {
+		matches, _ := filepath.Glob(pattern) // The patterns are well formed.
+		paths = append(paths, matches...)
+	}
+	return paths
 }
 
 // outcome is what a finished command did.
@@ -263,7 +317,7 @@ type outcome struct {
 func (m *machine) run(dir agytest.Workspace, stdin string, words ...string) outcome {
 	cmd, stderr := m.command(words...)
 	cmd.Dir, cmd.Stdin = string(dir), strings.NewReader(stdin)
-	stdout, _ := cmd.Output() // the status is the error
+	stdout, _ := cmd.Output() // The status is the error.
 	return outcome{cmd.ProcessState.ExitCode(), string(stdout), stderr.String()}
 }
 

@@ -2,6 +2,8 @@ package main
 
 import (
 	"os"
+	"path/filepath"
+	"runtime"
 	"testing"
 	"time"
 
@@ -41,9 +43,15 @@ func TestAnyDifferenceStartsANewProcess(t *testing.T) {
 		func() { next["timeout"] = 60 },
 		func() { next["readOnly"] = true },
 		func() { m.saveAgySettings(`{"permissions":{"allow":["read_url(*)"]}}`) },
+		func() { m.write(inside(w, "AGENTS.md"), "A new rule.") },
 		func() {
+			if runtime.GOOS == "windows" { // A directory that a process is in cannot be renamed there.
+				m.write(inside(w, "GEMINI.md"), "Another.")
+				return
+			}
 			require.NoError(t, os.Rename(string(w), string(w)+" old"))
-			require.NoError(t, os.CopyFS(string(w), os.DirFS(string(w)+" old")))
+			require.NoError(t, os.Mkdir(string(w), 0o700))
+			require.NoError(t, os.Rename(filepath.Join(string(w)+" old", "AGENTS.md"), inside(w, "AGENTS.md")))
 		},
 	} {
 		change()
@@ -87,16 +95,91 @@ func TestKeptProcessesGo(t *testing.T) {
 	}
 
 	c := m.serve()
-	refusal := agytest.Cue{Step: []byte(`{"state":"ERROR","step_type":"tool","tool_info":{"error":{"message":"Permission denied for mcp(x)"}}}`)}
-	w := m.playing(agytest.Then(agytest.Uses("read_file", "Path", "/a"), []agytest.Cue{refusal}, agytest.Says("done")))
-	c.call(in(w, nil)).ok()
-	assert.Zero(t, survivors(w), "a process that was refused something is not kept")
-
-	w = m.playing()
-	for range 4 {
+	for _, leftBehind := range [][]agytest.Cue{
+		agytest.Tries("call_mcp_tool", "ToolName", "x", "Permission denied for mcp(x)"), agytest.Uses("schedule", "Prompt", "later"),
+	} {
+		w := m.playing(agytest.Then(agytest.Uses("read_file", "Path", "/a"), leftBehind, agytest.Says("done")))
 		c.call(in(w, nil)).ok()
+		assert.Zero(t, survivors(w), "a process that was refused something, or may act by itself, is not kept")
 	}
-	eventually(t, "more than two are kept", func() bool { return survivors(w) == 2 })
+
+	w := m.playing()
+	for i := range 5 {
+		c.call(in(w, args{"timeout": 10 + i})).ok()
+	}
+	eventually(t, "more than three are kept", func() bool { return survivors(w) == 3 })
 	require.NoError(t, c.Close())
 	assert.Zero(t, survivors(w))
+}
+
+// servedBy says which launch, counted from 0, got the latest message.
+func servedBy(w agytest.Workspace) (position int) {
+	messages := w.Journal(agytest.Received)
+	for i, launch := range w.Journal(agytest.Launched) {
+		if launch.PID == messages[len(messages)-1].PID {
+			position = i
+		}
+	}
+	return position
+}
+
+// withSpares makes two calls in a row, and waits for the spares that this starts.
+func withSpares(t *testing.T, c *client, w agytest.Workspace, arguments args) (conversation string) {
+	c.call(arguments).ok()
+	require.Len(t, w.Journal(agytest.Launched), 1, "one call is no pattern")
+	conversation = *c.call(arguments).ok().ConversationID
+	eventually(t, "there are no spares", func() bool { return len(w.Journal(agytest.Launched)) == 4 })
+	return conversation
+}
+
+func TestSparesServeRepeatedCallsAndSpareTheNewestKept(t *testing.T) {
+	m := newMachine(t)
+	c, w := m.serve(), m.playing()
+	conversation := withSpares(t, c, w, in(w, nil))
+	eventually(t, "more than three are idle", func() bool { return survivors(w) == 3 })
+	c.call(in(w, args{"conversationId": conversation})).ok()
+	assert.Len(t, w.Journal(agytest.Launched), 4)
+
+	assert.NotEqual(t, conversation, *c.call(in(w, nil)).ok().ConversationID)
+	position := servedBy(w)
+	assert.Less(t, position, 4, "no spare was used")
+	eventually(t, "the spare is not replaced", func() bool { return len(w.Journal(agytest.Launched)) == 5 })
+}
+
+func TestASpareServesOnlyItsOwnLaunch(t *testing.T) {
+	for name, change := range map[string]func(m *machine, w agytest.Workspace, arguments args){
+		"access":    func(_ *machine, _ agytest.Workspace, arguments args) { arguments["readOnly"] = true },
+		"schema":    func(_ *machine, _ agytest.Workspace, arguments args) { arguments["jsonSchema"] = `{"type":"object"}` },
+		"workspace": func(m *machine, _ agytest.Workspace, arguments args) { arguments["addDirs"] = []string{m.temp} },
+		"rules":     func(m *machine, w agytest.Workspace, _ args) { m.write(inside(w, ".agents/rules/a.md"), "Be brief.") },
+		"settings":  func(m *machine, _ agytest.Workspace, _ args) { m.saveAgySettings("{}") },
+		"death": func(m *machine, w agytest.Workspace, _ args) {
+			for _, launch := range w.Journal(agytest.Launched) {
+				if process, err := os.FindProcess(launch.PID); err == nil {
+					_ = process.Kill() // The first may have gone already.
+				}
+			}
+			eventually(m.tb, "they do not die", func() bool { return survivors(w) == 0 })
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			m := newMachine(t)
+			c, w := m.serve(), m.playing(agytest.Finishes(rightAge))
+			arguments := in(w, args{"jsonSchema": person})
+			withSpares(t, c, w, arguments)
+			change(m, w, arguments)
+			assert.Equal(t, 1, c.call(arguments).ok().Attempts)
+			position := servedBy(w)
+			assert.GreaterOrEqual(t, position, 4)
+		})
+	}
+}
+
+func TestASpareDoesNotPassAGuard(t *testing.T) {
+	m := newMachine(t)
+	c, w := m.serve(), m.playing()
+	withSpares(t, c, w, in(w, nil))
+	m.write(inside(w, ".agents/hooks.json"), hook)
+	c.call(in(w, nil)).fails(fault.NotAllowed)
+	assert.Len(t, w.Journal(agytest.Received), 2)
 }

@@ -1,5 +1,5 @@
-// Command agy-bridge runs Google's Antigravity CLI and returns validated, typed
-// results, as an MCP server or from a shell.
+// Command agy-bridge runs a coding agent and returns validated, typed results, as an
+// MCP server or from a shell.
 package main
 
 import (
@@ -8,11 +8,11 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
-	"runtime/debug"
 	"syscall"
 
 	"github.com/spf13/cobra"
 
+	"agy-bridge/internal/agent"
 	"agy-bridge/internal/bridge"
 	"agy-bridge/internal/server"
 )
@@ -23,12 +23,14 @@ type exitStatus int
 const (
 	failure exitStatus = 1
 	misuse  exitStatus = 2
+	// notPassed is for a check that was carried out, and did not come out in favour.
+	notPassed exitStatus = 3
 )
 
 func (s exitStatus) Error() string { return fmt.Sprintf("exit status %d", int(s)) }
 
 func main() {
-	// A closed stdout should fail the write, not kill us. Ignoring the signal would pass that on to agy.
+	// A closed stdout should fail the write, not kill us. Ignoring the signal would pass that on to the agent.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 
 	command, err := newCommand().ExecuteC()
@@ -44,30 +46,25 @@ func newCommand() *cobra.Command {
 	o := &options{}
 	root := &cobra.Command{
 		Use: "agy-bridge [flags] [-- agy flags]",
-		Long: `Run Google's Antigravity CLI (agy) and get a validated, typed result.
+		Long: `Run Google's Antigravity CLI (agy), or Codex, and get a validated, typed result.
 
 With no command, serves the MCP tool "cli" on stdin and stdout, and logs to stderr.
 Each server flag can also be set in the environment: --max-repairs is
-AGY_BRIDGE_MAX_REPAIRS, and so on; --agy is AGY_PATH.`,
+AGY_BRIDGE_MAX_REPAIRS, and so on; --agy is AGY_PATH, and --codex is CODEX_PATH.`,
 		Example: `  claude mcp add agy -s project -- agy-bridge --require-sandbox
   agy-bridge doctor`,
-		Version:       version(),
+		Version:       agent.Version(),
 		Args:          words(0),
 		RunE:          o.action(serve),
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
 	o.register(root.PersistentFlags())
-	root.AddCommand(runCommand(o), &cobra.Command{
-		Use:   "doctor",
-		Short: "Check agy, its sign-in and its sandbox, spending no quota",
-		Args:  words(0),
-		RunE:  o.action(doctor),
-	}, &cobra.Command{
+	root.AddCommand(runCommand(o), reviewCommand(o), eachCommand(o), runsCommand(o), doctorCommand(o), &cobra.Command{
 		Use:   "version",
 		Short: "Print the version",
 		Args:  words(0),
-		RunE:  func(*cobra.Command, []string) error { return write("agy-bridge " + version()) },
+		RunE:  func(*cobra.Command, []string) error { return write("agy-bridge " + agent.Version()) },
 	})
 	return root
 }
@@ -80,7 +77,7 @@ func words(limit int) cobra.PositionalArgs {
 			return nil
 		case !command.HasParent():
 			return fmt.Errorf("unknown command %q", own[0])
-		case limit > 0:
+		case command.Name() == "run" || command.Name() == "each":
 			return fmt.Errorf("unexpected argument %q: put the prompt in quotes", own[limit])
 		default:
 			return fmt.Errorf("unexpected argument %q", own[limit])
@@ -96,29 +93,20 @@ func splitAtDash(command *cobra.Command, args []string) (own, forAgy []string) {
 }
 
 func serve(config bridge.Config, _ []string) error {
-	ctx, stop := untilSignal()
-	defer stop()
-	return server.Serve(ctx, bridge.New(ctx, config), version(), config.Log, os.Stdin, os.Stdout)
+	return withBridge(config, func(ctx context.Context, b *bridge.Bridge) error {
+		return server.Serve(ctx, b, config.Log, os.Stdin, os.Stdout)
+	})
 }
 
-func doctor(config bridge.Config, _ []string) error {
+// withBridge runs use with a bridge, and a context that ends on a signal to stop.
+func withBridge(config bridge.Config, use func(context.Context, *bridge.Bridge) error) error {
 	ctx, stop := untilSignal()
 	defer stop()
-	report := bridge.New(ctx, config).Doctor(ctx)
-	if err := write(report.String()); err != nil || report.Healthy() {
-		return err
-	}
-	return failure
+	b := bridge.New(ctx, config)
+	defer b.Close()
+	return use(ctx, b)
 }
 
 func untilSignal() (context.Context, context.CancelFunc) {
 	return signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
-}
-
-// version is the tag or the commit that the go command stamped into the binary.
-func version() string {
-	if info, ok := debug.ReadBuildInfo(); ok {
-		return info.Main.Version
-	}
-	return "unknown"
 }

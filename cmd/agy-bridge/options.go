@@ -1,12 +1,14 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"log/slog"
 	"math"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -14,39 +16,69 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"agy-bridge/internal/agy"
+	"agy-bridge/internal/agent"
+	"agy-bridge/internal/agent/agy"
+	"agy-bridge/internal/agent/codex"
 	"agy-bridge/internal/bridge"
+	"agy-bridge/internal/runs"
+	"agy-bridge/internal/workspace"
 )
 
 // options are the operator's flags. Every command takes them.
 type options struct {
-	flags          *pflag.FlagSet
-	config         bridge.Config
-	roots, keepEnv []string
-	logLevel       slog.Level
+	flags                    *pflag.FlagSet
+	config                   bridge.Config
+	agy                      agy.Options
+	codex                    agent.Options
+	backends, roots, keepEnv []string
+	logLevel                 slog.Level
 }
 
 func (o *options) register(flags *pflag.FlagSet) {
 	o.flags = flags
 	c := &o.config
-	c.Timeout, c.MaxTimeout, c.Idle = 2*time.Minute, time.Hour, time.Minute
-	flags.StringVar(&c.Agy, "agy", "", "`path` of agy (default: on PATH, or in its install folder)")
-	flags.Var((*duration)(&c.Timeout), "timeout", "how long agy may work, unless a call says")
+	c.Timeout, c.MaxTimeout, c.Idle, c.KeepRuns = 2*time.Minute, time.Hour, time.Minute, 7*24*time.Hour
+	flags.StringSliceVar(&o.backends, "backend", []string{"agy"}, "the allowed `agents`, agy and codex; the first is the default")
+	flags.StringVar(&o.agy.Program, "agy", "", "`path` of agy (default: on PATH, or in its install folder)")
+	flags.StringVar(&o.codex.Program, "codex", "", "`path` of Codex (default: on PATH)")
+	flags.StringVar(&c.Model, "model", "", "the default agent's model `name`, unless a call has one")
+	flags.StringVar(&c.Effort, "effort", "", "its reasoning `level`: low, medium, high, xhigh or max")
+	flags.Var((*duration)(&c.Timeout), "timeout", "how long the agent may work, unless a call says")
 	flags.Var((*duration)(&c.MaxTimeout), "max-timeout", "the longest timeout that a call may ask for")
 	flags.IntVar(&c.MaxRepairs, "max-repairs", 2, "send a refused answer back up to `n` times")
 	flags.IntVar(&c.MaxConcurrent, "max-concurrent", 4, "run `n` calls at once and queue the rest")
-	flags.Var((*duration)(&c.Idle), "idle", "how long to keep agy for a follow-up; 0 for never")
+	flags.IntVar(&c.ItemsPerTurn, "items-per-turn", 25, "ask about `n` items in each conversation")
+	flags.Var((*duration)(&c.Idle), "idle", "how long to keep an idle agy for a later call; 0 for never")
 	flags.StringArrayVar(&o.roots, "root", nil, "allow only workspaces inside `dir` (repeatable)")
 	flags.BoolVar(&c.RequireSandbox, "require-sandbox", false, "refuse calls with sandbox: false")
-	flags.BoolVar(&c.AllowWorkspaceHooks, "allow-workspace-hooks", false, "allow workspaces with hooks or MCP servers for agy")
-	flags.StringSliceVar(&o.keepEnv, "keep-env", nil, "pass the secret variable `name` to agy (repeatable)")
+	flags.BoolVar(&c.ReadOnly, "read-only", false, "make every call read-only")
+	flags.BoolVar(&o.agy.AllowWorkspaceHooks, "allow-workspace-hooks", false, "allow workspaces with hooks or MCP servers for agy")
+	flags.StringSliceVar(&o.keepEnv, "keep-env", nil, "pass the secret variable `name` to the agent (repeatable)")
+	flags.StringVar(&c.StateDir, "state-dir", "", "keep run records in `dir` (default: the system's place for state)")
+	flags.Var((*duration)(&c.KeepRuns), "keep-runs", "how long a run's record lasts")
 	flags.TextVar(&o.logLevel, "log-level", slog.LevelInfo, "`level`: debug, info, warn or error")
+}
+
+// newBackends makes the allowed back ends. tap may be nil.
+func (o *options) newBackends(tap agent.Tap) (backends []agent.Backend) {
+	agyOptions, codexOptions := o.agy, o.codex
+	for _, shared := range []*agent.Options{&agyOptions.Options, &codexOptions} {
+		shared.KeepEnv, shared.Log, shared.Tap = o.keepEnv, o.config.Log, tap
+	}
+	for _, name := range o.backends {
+		if name == "codex" {
+			backends = append(backends, codex.New(codexOptions))
+		} else {
+			backends = append(backends, agy.New(agyOptions))
+		}
+	}
+	return backends
 }
 
 // action runs a command with the configuration and the arguments before any "--".
 func (o *options) action(do func(bridge.Config, []string) error) func(*cobra.Command, []string) error {
 	return func(command *cobra.Command, args []string) error {
-		args, o.config.AgyFlags = splitAtDash(command, args)
+		args, o.agy.Flags = splitAtDash(command, args)
 		if err := o.readEnvironment(); err != nil {
 			return err
 		}
@@ -54,17 +86,18 @@ func (o *options) action(do func(bridge.Config, []string) error) func(*cobra.Com
 			return err
 		}
 		if command.HasParent() && !o.flags.Changed("log-level") {
-			o.logLevel = slog.LevelWarn // stderr is the user's terminal, not a log
+			o.logLevel = slog.LevelWarn // Here stderr is the user's terminal, not a log.
 		}
 		o.config.Log = slog.New(slog.NewTextHandler(&logSink{}, &slog.HandlerOptions{Level: o.logLevel}))
+		o.config.Backends, o.config.SchemaAnywhere = o.newBackends(nil), command.HasParent()
 		return do(o.config, args)
 	}
 }
 
 // twin names a flag's environment variable.
 func twin(flag string) string {
-	if flag == "agy" {
-		return "AGY_PATH"
+	if flag == "agy" || flag == "codex" {
+		return strings.ToUpper(flag) + "_PATH"
 	}
 	return "AGY_BRIDGE_" + strings.ToUpper(strings.ReplaceAll(flag, "-", "_"))
 }
@@ -89,7 +122,18 @@ func (o *options) check() error {
 	if !o.flags.Changed("timeout") {
 		c.Timeout = min(c.Timeout, c.MaxTimeout)
 	}
+	o.backends, o.keepEnv = strings.Fields(strings.Join(o.backends, " ")), strings.Fields(strings.Join(o.keepEnv, " "))
 	switch {
+	case !slices.Contains([]string{"agy", "codex", "agy codex", "codex agy"}, strings.Join(o.backends, " ")):
+		return bad("backend", "takes agy, codex, or both with a comma between")
+	case !slices.Contains([]string{"", "low", "medium", "high", "xhigh", "max"}, c.Effort):
+		return bad("effort", "takes low, medium, high, xhigh or max")
+	case c.ItemsPerTurn < 1 || c.ItemsPerTurn > 1000:
+		return bad("items-per-turn", "must be from 1 to 1000")
+	case c.KeepRuns == 0:
+		return bad("keep-runs", "must be more than 0, or a result could expire before it is read")
+	case strings.HasPrefix(c.StateDir, "~") || strings.Contains(c.StateDir, "${"):
+		return bad("state-dir", "%q was not expanded; give the full path", c.StateDir)
 	case c.MaxTimeout == 0:
 		return bad("max-timeout", "must be more than 0")
 	case c.Timeout == 0:
@@ -103,20 +147,21 @@ func (o *options) check() error {
 	case strings.Contains(strings.Join(o.keepEnv, ""), "="):
 		return bad("keep-env", "takes a variable's name, not its value")
 	}
-	for _, name := range o.keepEnv {
-		c.KeepEnv = append(c.KeepEnv, strings.Fields(name)...)
+	var err error
+	if c.StateDir, err = filepath.Abs(cmp.Or(c.StateDir, runs.DefaultDir())); err != nil {
+		return bad("state-dir", "%v", err)
 	}
 	for _, list := range o.roots {
 		// Not filepath.SplitList: "" is most likely an unset variable, and must not lift the limit.
 		for root := range strings.SplitSeq(list, string(filepath.ListSeparator)) {
-			resolved, err := bridge.ResolveDir(root)
+			resolved, err := workspace.ResolveDir(root)
 			if err != nil {
 				return bad("root", "%q: %v", root, err)
 			}
 			c.Roots = append(c.Roots, resolved)
 		}
 	}
-	return agy.CheckExtra(c.AgyFlags)
+	return agy.CheckFlags(o.agy.Flags)
 }
 
 // duration is written "90s" or "2m", or as plain seconds like the tool's argument.
@@ -128,12 +173,17 @@ func (d *duration) Set(value string) error {
 	}
 	parsed, err := time.ParseDuration(value)
 	if err != nil || parsed < 0 || parsed > math.MaxInt64/2 {
-		return errors.New("want seconds, or a time such as 90s or 5m")
+		return errors.New("want seconds, or a time such as 90s, 5m or 24h")
 	}
 	*d = duration(parsed)
 	return nil
 }
 
-func (d *duration) String() string { return fmt.Sprintf("%gs", time.Duration(*d).Seconds()) }
+func (d *duration) String() string {
+	if hours := time.Duration(*d).Hours(); hours > 1 && hours == math.Trunc(hours) {
+		return fmt.Sprintf("%.0fh", hours)
+	}
+	return strconv.FormatFloat(time.Duration(*d).Seconds(), 'f', -1, 64) + "s"
+}
 
 func (*duration) Type() string { return "time" }

@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 	"os"
+	"regexp"
 	"strings"
 
 	"golang.org/x/term"
@@ -34,49 +35,70 @@ func remark(format string, args ...any) {
 	fmt.Fprintln(os.Stderr, text.Printable(fmt.Sprintf(format, args...)))
 }
 
-// liveProgress is nil unless a person is watching.
-func liveProgress() func(string) {
-	if !isTerminal(os.Stderr) {
+// progressPrinter is nil unless it was asked for, or a person is watching.
+func progressPrinter(asked bool) func(string) {
+	if !asked && !isTerminal(os.Stderr) {
 		return nil
 	}
 	return func(activity string) { remark("· %s", activity) }
 }
 
-// show prints a result. Unless all of it is wanted, stdout gets the answer or nothing.
-func show(result bridge.Result, asJSON bool) (err error) {
-	switch {
-	case asJSON:
-		err = write(string(result.JSON()))
-	case result.Error != nil:
-		if result.Response != "" {
-			remark("agy's unfinished or refused answer:\n%s\n", result.Response)
-		}
-	case result.StructuredOutput != nil:
-		_ = result.StructuredOutput.Format() // as in the whole result: one line, with no needless escapes
-		err = write(string(result.StructuredOutput))
-	default:
-		err = write(result.Response)
-	}
+// remarkOn prints what a person should know of a result besides its answer, and returns the exit status.
+func remarkOn(result bridge.Result) error {
 	for _, warning := range result.Warnings {
 		remark("warning: %s", warning)
 	}
-	if result.Error == nil {
-		for _, action := range result.DeniedActions {
-			remark("warning: agy was refused %s", action)
-		}
-		return err
+	if result.Error != nil {
+		return explain(result.Error)
 	}
+	for _, action := range result.DeniedActions {
+		remark("warning: the agent was refused %s", action)
+	}
+	return nil
+}
 
-	remark("agy-bridge: %v", result.Error)
-	for _, violation := range result.Error.Violations {
+// explain prints an error, and returns its exit status.
+func explain(err *fault.Error) error {
+	message, isMisuse := err.Message, err.Code == fault.InvalidArgument || err.Code == fault.InvalidSchema
+	if err.Code == fault.InvalidArgument || err.Code == fault.NotAllowed || err.Code == fault.Busy {
+		message = inFlags(message)
+	}
+	remark("agy-bridge: %s: %s", err.Code, message)
+	for _, violation := range err.Violations {
 		remark("  %s", violation)
 	}
-	remark("hint: %s", result.Error.Hint)
-	if result.ConversationID != nil {
-		remark("to resume: agy-bridge run --conversation-id=%s PROMPT", *result.ConversationID)
-	}
-	if result.Error.Code == fault.InvalidArgument || result.Error.Code == fault.InvalidSchema {
+	if remark("hint: %s", inFlags(err.Hint)); isMisuse {
 		return misuse
 	}
 	return failure
+}
+
+// forPerson rewords what was written for a calling model. Longer phrases come first.
+var forPerson = []string{
+	"Ask the user to ", "Please ", " only with the user's consent", " only if you trust the task", "the user's ", "your ",
+	"Do not act on response. ", "", fault.Resume, "Resume the conversation", ", or pass wait to stay in the queue", ", or with a longer --timeout",
+	"readOnly: true", "--read-only", "readOnly: false", "--read-only=false", "sandbox: false", "--sandbox=false", "isolate: false", "--isolate=false",
+	"conversationId", "--conversation-id", "readOnly", "--read-only", "jsonSchemaFile", "--schema", "jsonSchema", "--schema", "addDirs", "--add-dir",
+	"runId", "the run's id", " cwd", " --cwd", " isolate", " --isolate", "with mode", "with --mode", "model and effort", "--model and --effort", "longer timeout", "longer --timeout",
+	"agy://status", "`agy-bridge doctor`", "agy://runs", "`agy-bridge runs`",
+}
+
+// inFlags names flags in place of the tool's arguments. What is in quotes is the user's own text, and stays.
+func inFlags(s string) string {
+	replacer := strings.NewReplacer(forPerson...)
+	s = regexp.MustCompile(`"(\\.|[^"])*"|[^"]+`).ReplaceAllStringFunc(s, func(part string) string {
+		if strings.HasPrefix(part, `"`) {
+			return part
+		}
+		return replacer.Replace(part)
+	})
+	return regexp.MustCompile(`^(cwd|isolate|mode|model|effort|agent|timeout)\b`).ReplaceAllString(s, "--$1")
+}
+
+// quoteForShell returns a word that a POSIX shell reads back as it is.
+func quoteForShell(word string) string {
+	if regexp.MustCompile(`^[\w@%+=:,./-]+$`).MatchString(word) {
+		return word
+	}
+	return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
 }

@@ -29,6 +29,9 @@ func stuck() agytest.Script {
 func TestNothingSurvives(t *testing.T) {
 	for name, signal := range map[string]os.Signal{"cancel": nil, "SIGINT": os.Interrupt, "SIGTERM": syscall.SIGTERM, "SIGKILL": os.Kill} {
 		t.Run(name, func(t *testing.T) {
+			if signal != nil && signal != os.Kill {
+				needsUnix(t)
+			}
 			m := newMachine(t)
 			c, w := m.serve(), m.workspace(stuck())
 			ctx, cancel := context.WithCancel(t.Context())
@@ -40,8 +43,14 @@ func TestNothingSurvives(t *testing.T) {
 			} else {
 				require.NoError(t, c.process.Signal(signal))
 			}
+			if signal == os.Kill { // Its files go when the next server tidies up.
+				eventually(t, "agy outlives its server", func() bool { return survivors(w) == 0 })
+				m.serve().call(args{"runId": "run-absent"})
+			}
 			m.awaitNothingLeft(w)
-			assert.Len(t, w.Journal(agytest.Interrupted), 1, "agy is asked to stop first")
+			if runtime.GOOS != "windows" { // Wine does not deliver Ctrl-Break.
+				assert.Len(t, w.Journal(agytest.Interrupted), 1, "agy is asked to stop first")
+			}
 			assert.NotEqual(t, bridge.Success, (<-replies).Status)
 		})
 	}
@@ -80,7 +89,11 @@ func TestFloodsTakeLittleMemory(t *testing.T) {
 	}
 	flood(agytest.Cue{Step: fmt.Appendf(nil, `{"state":"DONE","step_type":"tool","tool_info":{"output":"%s"}}`, strings.Repeat(megabyte, 15))}, 14).ok()
 	flood(agytest.Cue{Stderr: megabyte}, 200).ok()
+	assert.Less(t, memoryMiB(t, c.process.Pid, "VmHWM"), 100.0)
+	c = m.serve()
 	flood(agytest.Cue{Stdout: megabyte}, 200).fails(fault.OutputTooLarge)
+	assert.Less(t, memoryMiB(t, c.process.Pid, "VmHWM"), 100.0)
+	c = m.serve()
 	endless := flood(agytest.Begins(megabyte)[0], 200)
 	endless.fails(fault.OutputTooLarge)
 	assert.NotEmpty(t, endless.Response)

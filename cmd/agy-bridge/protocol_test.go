@@ -4,9 +4,12 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"flag"
 	"fmt"
 	"io"
+	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -16,7 +19,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"agy-bridge/internal/agytest"
-	"agy-bridge/schemas"
 )
 
 func request(id int, method, params string) string {
@@ -38,22 +40,28 @@ func replies(t *testing.T, stdout string) map[string][]string {
 	return byID
 }
 
+var update = flag.Bool("update", false, "rewrite the snapshot of the tool's definition")
+
 func TestWhatIsAdvertised(t *testing.T) {
 	c := newMachine(t).serve()
 	tools, err := c.ListTools(t.Context(), nil)
 	require.NoError(t, err)
 	require.Len(t, tools.Tools, 1)
-	for want, advertised := range map[string]any{string(schemas.Input): tools.Tools[0].InputSchema, string(schemas.Result): tools.Tools[0].OutputSchema} {
-		got, err := json.Marshal(advertised)
-		require.NoError(t, err)
-		assert.JSONEq(t, want, string(got))
+	definition, err := json.MarshalIndent(tools.Tools[0], "", "  ")
+	require.NoError(t, err)
+	if *update {
+		require.NoError(t, os.WriteFile("../../golden/tool.json", append(definition, '\n'), 0o644))
 	}
-	assert.Less(t, len(tools.Tools[0].Description), 4096, "Claude Code cuts it")
+	assert.JSONEq(t, readFile(t, "../../golden/tool.json"), string(definition), "run `make generate`, and read the change")
+
+	input, err := json.Marshal(tools.Tools[0].InputSchema)
+	require.NoError(t, err)
+	assert.Less(t, len(input)+len(tools.Tools[0].Description)+len(c.InitializeResult().Instructions), 4900, "that is about 1,400 tokens, at 3.5 bytes each")
 	assert.Contains(t, c.InitializeResult().Instructions[:250], "jsonSchema", "Codex shows no more at first")
 
-	prompt, err := c.GetPrompt(t.Context(), &mcp.GetPromptParams{Name: "review", Arguments: map[string]string{"target": "the last commit"}})
+	prompt, err := c.GetPrompt(t.Context(), &mcp.GetPromptParams{Name: "review", Arguments: map[string]string{"target": "main...topic"}})
 	require.NoError(t, err)
-	assert.Contains(t, prompt.Messages[0].Content.(*mcp.TextContent).Text, "review the last commit")
+	assert.Contains(t, prompt.Messages[0].Content.(*mcp.TextContent).Text, `"diff": "main...topic"`)
 	status, err := c.ReadResource(t.Context(), &mcp.ReadResourceParams{URI: "agy://status"})
 	require.NoError(t, err)
 	assert.Contains(t, status.Contents[0].Text, filepath.Join(releaseDir, "agy"))
@@ -127,9 +135,45 @@ func TestASlowReaderGetsTheWholeReply(t *testing.T) {
 	assert.Len(t, replies(t, string(reply))["1"], 1)
 }
 
+func TestACancelGetsPastAFullStdout(t *testing.T) {
+	m := newMachine(t)
+	flood := slices.Repeat(agytest.Uses("run_command", "CommandLine", strings.Repeat("x", 200)), 1000)
+	w := m.playing(agytest.Then(flood, agytest.Holds()))
+	cmd, _ := m.command()
+	stdin, err := cmd.StdinPipe()
+	require.NoError(t, err)
+	_, err = cmd.StdoutPipe()
+	require.NoError(t, err)
+	require.NoError(t, cmd.Start())
+	defer func() { _, _ = cmd.Process.Kill(), cmd.Wait() }()
+	fmt.Fprint(stdin, request(1, "tools/call", fmt.Sprintf(`{"name":"cli","_meta":{"progressToken":1},"arguments":{"prompt":"go","cwd":%q}}`, w)))
+	awaitHold(t, w)
+	fmt.Fprint(stdin, "a bad line\n", `{"jsonrpc":"2.0","method":"notifications/cancelled","params":{"requestId":1}}`, "\n")
+	eventually(t, "agy runs on", func() bool { return survivors(w) == 0 })
+}
+
+func TestCallsOnOneConversationKeepTheirOrder(t *testing.T) {
+	m := newMachine(t)
+	w := m.playing(agytest.Says("{}"))
+	cmd, _ := m.command()
+	stdin, err := cmd.StdinPipe()
+	require.NoError(t, err)
+	require.NoError(t, cmd.Start())
+	const calls = 12
+	for i := range calls {
+		slowToCheck := []string{`"jsonSchema":{},`, "", ""}[i%3]
+		fmt.Fprint(stdin, request(i, "tools/call", fmt.Sprintf(`{"name":"cli","arguments":{%s"prompt":"%d","conversationId":"c","cwd":%q}}`, slowToCheck, i, w)))
+	}
+	eventually(t, "not all ran", func() bool { return len(w.Journal(agytest.Received)) == calls })
+	for i, entry := range w.Journal(agytest.Received) {
+		assert.Equal(t, fmt.Sprint(i), entry.Message)
+	}
+	require.NoError(t, errors.Join(stdin.Close(), cmd.Wait()))
+}
+
 func TestUnreadStderrStopsNothing(t *testing.T) {
 	m := newMachine(t)
-	cmd, _ := m.command("--", "--log-file="+strings.Repeat("x", 30_000)) // each start logs it
+	cmd, _ := m.command("--", "--log-file="+strings.Repeat("x", 20_000)) // Each start logs it.
 	cmd.Stderr = nil
 	_, err := cmd.StderrPipe()
 	require.NoError(t, err)

@@ -1,33 +1,36 @@
 package main
 
 import (
-	"bytes"
+	"cmp"
+	"context"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"strings"
+	"time"
 
-	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"agy-bridge/internal/agy"
 	"agy-bridge/internal/bridge"
+	"agy-bridge/internal/fault"
 	"agy-bridge/internal/text"
+	"agy-bridge/internal/workspace"
 )
 
-// run makes one call from a shell.
-type run struct {
-	flags   *pflag.FlagSet
-	request bridge.Request
-	schema  string
-	asJSON  bool
+// stdinPatience is how long `run` waits for piped input before it says so.
+const stdinPatience = 2 * time.Second
+
+// runner makes one call from a shell.
+type runner struct {
+	requestFlags
+	options           *options
+	readOnly, isolate bool
+	asJSON, progress  bool
 }
 
 func runCommand(o *options) *cobra.Command {
-	r := &run{}
+	r := &runner{options: o}
 	command := &cobra.Command{
 		Use:   "run [flags] PROMPT [-- agy flags]",
 		Short: "Make one call and print the answer",
@@ -36,101 +39,127 @@ func runCommand(o *options) *cobra.Command {
 Progress and errors go to stderr. The exit status is 0 on success, 1 on failure
 and 2 on misuse.`,
 		Example: `  agy-bridge run "Is this project tested?" --schema '{"type":"boolean"}'
-  git diff | agy-bridge run --read-only --schema review "Review this" | jq`,
+  agy-bridge run --isolate "Make the flaky test in cache_test.go reliable"`,
 		Args: words(1),
 		RunE: o.action(r.call),
 	}
-	r.flags = command.Flags()
-	r.flags.StringVar(&r.schema, "schema", "", "the answer's JSON `schema`: a file, inline JSON, or review")
-	r.flags.BoolVar(&r.asJSON, "json", false, "print the whole result as JSON")
-	r.flags.BoolVar(&r.request.ReadOnly, "read-only", false, "forbid edits, commands and MCP tools")
-	for _, name := range []string{"conversation-id", "conversation"} { // the tool's name for it, and agy's
-		r.flags.StringVar(&r.request.ConversationID, name, "", "continue the conversation with this `id`")
+	flags := command.Flags()
+	r.addCwd(flags)
+	r.addSchemaAndDirs()
+	flags.BoolVar(&r.asJSON, "json", false, "print the whole result as JSON")
+	flags.BoolVar(&r.progress, "progress", false, "show progress even when stderr is not a terminal")
+	flags.BoolVar(&r.readOnly, "read-only", false, "forbid edits")
+	flags.BoolVar(&r.isolate, "isolate", false, "work in a private copy, and give the edits as a patch")
+	flags.StringVar(&r.request.Diff, "diff", "", "show the agent the change that `revision` names")
+	for _, name := range []string{"conversation-id", "conversation"} { // These are the tool's name for it, and agy's.
+		flags.StringVar(&r.request.ConversationID, name, "", "continue the conversation with this `id`")
 	}
-	r.flags.Lookup("conversation").Hidden = true
-	r.flags.StringVar(&r.request.Model, "model", "", "the model's `name`; doctor lists them")
-	r.flags.StringVar(&r.request.Effort, "effort", "", "`level`: low, medium, high, xhigh or max")
-	r.flags.StringVar(&r.request.Agent, "agent", "", "a custom agent's `name`")
-	r.flags.StringVar(&r.request.Mode, "mode", "", "`mode`: plan or accept-edits")
-	r.request.Sandbox = r.flags.Bool("sandbox", true, "--sandbox=false gives agy full access to the machine")
-	r.flags.StringVar(&r.request.Cwd, "cwd", ".", "work in `dir`")
-	r.flags.StringArrayVar(&r.request.AddDirs, "add-dir", nil, "add `dir` to the workspace (repeatable)")
+	flags.Lookup("conversation").Hidden = true
+	flags.StringVar(&r.request.Model, "model", "", "the model's `name`; doctor lists them")
+	flags.StringVar(&r.request.Effort, "effort", "", "`level`: low, medium, high, xhigh or max")
+	flags.StringVar(&r.request.Agent, "agent", "", "a custom agent's `name`")
+	flags.StringVar(&r.request.Mode, "mode", "", "`mode`: plan or accept-edits")
+	r.request.Sandbox = flags.Bool("sandbox", true, "--sandbox=false gives the agent full access to the machine")
 	return command
 }
 
-func (r *run) call(config bridge.Config, words []string) error {
-	arguments, err := r.arguments(words)
-	if err != nil {
+func (r *runner) call(config bridge.Config, words []string) error {
+	// A flag that is not given stays absent, so that a follow-up inherits it.
+	if r.flags.Changed("read-only") {
+		r.request.ReadOnly = &r.readOnly
+	}
+	if r.flags.Changed("isolate") {
+		r.request.Isolate = &r.isolate
+	}
+	if r.flags.Changed("diff") && r.request.Diff == "" {
+		return errors.New("--diff needs a revision, such as HEAD")
+	}
+	r.request.Prompt = strings.Join(words, "")
+	request, err := r.parse()
+	if problem, ok := errors.AsType[*fault.Error](err); ok {
+		return r.show(request, bridge.Failure(problem))
+	} else if err != nil {
 		return err
 	}
-	ctx, stop := untilSignal() // only now, so that Ctrl-C can still end the reading of stdin
-	defer stop()
+	if request.Input, err = readPipedInput(); err != nil { // Signals are not caught yet, so Ctrl-C can end this.
+		return err
+	}
+	if request.Prompt == "" && request.Input == "" {
+		return errors.New("run needs a prompt")
+	}
 	config.Idle = 0
-	b := bridge.New(ctx, config)
-	defer b.Close()
-	return show(b.Call(ctx, arguments, liveProgress()), r.asJSON)
+	return withBridge(config, func(ctx context.Context, b *bridge.Bridge) error {
+		return r.show(request, b.Call(ctx, request, bridge.Listener{Progress: progressPrinter(r.progress)}))
+	})
 }
 
-// arguments writes the command line as the tool's arguments, so that the same code checks both.
-func (r *run) arguments(words []string) (_ []byte, err error) {
-	request := r.request
-	if request.Prompt, err = prompt(words); err != nil {
-		return nil, err
+func readPipedInput() (string, error) {
+	if isTerminal(os.Stdin) {
+		return "", nil
 	}
-	if request.Cwd, err = bridge.ResolveDir(r.request.Cwd); err != nil {
-		return nil, fmt.Errorf("--cwd %q: %w", r.request.Cwd, err)
-	}
-	for i, dir := range request.AddDirs {
-		if request.AddDirs[i], err = bridge.ResolveDir(dir); err != nil {
-			return nil, fmt.Errorf("--add-dir %q: %w", dir, err)
-		}
-	}
-	if r.schema == bridge.BuiltInSchema {
-		request.JSONSchemaFile = r.schema
-	} else if r.flags.Changed("schema") {
-		if request.JSONSchema, err = readSchema(r.schema); err != nil {
-			return nil, fmt.Errorf("--schema: %w", err)
-		}
-	}
-	return json.Marshal(request, jsontext.AllowInvalidUTF8(true))
-}
-
-func prompt(words []string) (string, error) {
-	if !isTerminal(os.Stdin) {
-		piped, err := text.Read(os.Stdin, agy.MaxMessageBytes)
-		if errors.Is(err, text.ErrTooLong) {
-			return "", fmt.Errorf("the piped input is %w: save it to a file, and name that in the prompt", err)
-		} else if err != nil {
-			return "", fmt.Errorf("the piped input: %w", err)
-		}
-		if len(piped) > 0 {
-			words = append(words, string(piped))
-		}
-	}
-	if len(words) == 0 {
-		return "", errors.New("run needs a prompt")
-	}
-	return strings.Join(words, "\n\n"), nil
-}
-
-// readSchema returns the schema as a JSON string, so that a syntax error keeps its line.
-// Unlike a caller's, the user's file may be anywhere, and may be a pipe.
-func readSchema(flag string) (jsontext.Value, error) {
-	var source io.Reader = strings.NewReader(flag)
-	if !strings.HasPrefix(strings.TrimSpace(flag), "{") {
-		file, err := os.Open(flag)
-		if err != nil {
-			return nil, err
-		}
-		defer file.Close()
-		source = file
-	}
-	schema, err := text.Read(source, bridge.MaxSchemaFileBytes)
+	notice := time.AfterFunc(stdinPatience, func() { remark("agy-bridge: waiting for the end of stdin; add </dev/null if nothing is piped") })
+	defer notice.Stop()
+	piped, err := text.Read(text.Decode(os.Stdin), workspace.MaxDiffBytes)
 	if err != nil {
-		return nil, err
+		return "", fmt.Errorf("the piped input: %w", err)
 	}
-	if trimmed := string(bytes.TrimSpace(schema)); trimmed == "" || trimmed == "null" {
-		return nil, fmt.Errorf("%q holds no schema", flag) // the tool would take it for absent
+	return string(piped), nil
+}
+
+// show prints a result. Unless all of it is wanted, stdout gets the answer or nothing.
+func (r *runner) show(request bridge.Request, result bridge.Result) (err error) {
+	switch {
+	case r.asJSON:
+		err = write(string(result.JSON()))
+	case result.Error != nil:
+		if result.Response != "" {
+			remark("the agent's unfinished or refused answer:\n%s\n", result.Response)
+		}
+	case result.StructuredOutput != nil:
+		_ = result.StructuredOutput.Format() // As in the whole result, it is one line with no needless escapes.
+		err = write(string(result.StructuredOutput))
+	default:
+		err = write(result.Response)
 	}
-	return jsontext.AppendQuote(nil, schema)
+	if result.Patch != "" && !r.asJSON {
+		remark("%d file(s) edited; the patch is %s", len(result.EditedFiles), quoteForShell(result.Patch))
+	}
+	status := remarkOn(result)
+	if result.Error != nil && result.ConversationID != nil && result.Attempts > 0 {
+		remark("to resume: %s", r.resumeCommand(request, *result.ConversationID))
+	}
+	return cmp.Or(status, err)
+}
+
+// resumeCommand keeps every option, so that the next turn has no more access and the same schema.
+func (r *runner) resumeCommand(request bridge.Request, conversation string) string {
+	command := []string{"agy-bridge", "run", "--conversation-id=" + conversation, "--cwd=" + request.Cwd}
+	for _, dir := range request.AddDirs {
+		command = append(command, "--add-dir="+dir)
+	}
+	if schema := request.JSONSchema.Clone(); schema.Compact() == nil || request.JSONSchemaFile != "" {
+		command = append(command, "--schema="+cmp.Or(request.JSONSchemaFile, string(schema)))
+	}
+	r.flags.Visit(func(flag *pflag.Flag) {
+		values := []string{flag.Value.String()}
+		if list, ok := flag.Value.(pflag.SliceValue); ok {
+			values = list.GetSlice()
+		}
+		for _, value := range values {
+			switch {
+			case strings.Contains(" conversation-id conversation cwd add-dir schema ", " "+flag.Name+" "):
+			case value == "true" && flag.NoOptDefVal != "":
+				command = append(command, "--"+flag.Name)
+			default:
+				command = append(command, "--"+flag.Name+"="+value)
+			}
+		}
+	})
+	if command = append(command, "Carry on where you stopped."); len(r.options.agy.Flags) > 0 {
+		command = append(append(command, "--"), r.options.agy.Flags...)
+	}
+	for i, word := range command {
+		command[i] = quoteForShell(word)
+	}
+	return strings.Join(command, " ")
 }

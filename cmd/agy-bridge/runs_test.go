@@ -2,6 +2,10 @@ package main
 
 import (
 	"context"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -11,6 +15,7 @@ import (
 	"agy-bridge/internal/agytest"
 	"agy-bridge/internal/bridge"
 	"agy-bridge/internal/fault"
+	"agy-bridge/internal/workspace"
 )
 
 func held(answer string) []agytest.Cue {
@@ -62,14 +67,14 @@ func TestQueueing(t *testing.T) {
 	m := newMachine(t)
 	c, first, second, never := m.serve("--max-concurrent=1"), m.playing(held("1")), m.playing(), m.playing()
 	c.call(in(first, args{"wait": 0}))
-	dropped := c.call(in(never, args{"wait": 0})).RunID
-	patient := c.call(in(second, args{"wait": 0, "timeout": 0.5})).RunID
+	dropped := c.call(in(never, args{"wait": 0, "readOnly": true})).RunID
+	unhurried := c.call(in(second, args{"wait": 0, "timeout": 0.5})).RunID
 
 	assert.True(t, c.call(in(never, args{"timeout": 0.6})).fails(fault.Busy).Retryable)
 	c.call(args{"runId": dropped, "cancel": true}).fails(fault.Cancelled)
 	assert.Empty(t, second.Journal(agytest.Launched))
 	require.NoError(t, first.Release())
-	c.call(args{"runId": patient}).ok()
+	c.call(args{"runId": unhurried}).ok()
 	assert.Empty(t, never.Journal(agytest.Launched))
 }
 
@@ -79,4 +84,122 @@ func TestANewConversationIsLockedOnceItHasAnID(t *testing.T) {
 	run := args{"runId": c.call(in(w, args{"wait": 0})).RunID, "wait": 0}
 	eventually(t, "no conversation id", func() bool { return c.call(run).ConversationID != nil })
 	c.call(in(w, args{"conversationId": *c.call(run).ConversationID, "timeout": 0.1})).fails(fault.Busy)
+}
+
+func TestAnotherServerCollectsAndCancels(t *testing.T) {
+	m := newMachine(t)
+	w := m.playing(agytest.Then(agytest.Uses("edit_file", "Path", "/a"), agytest.Uses("run_command", "CommandLine", "make"), held("late")))
+	one, other := m.serve(), m.serve()
+	poll := args{"runId": one.call(in(w, args{"wait": 0})).RunID, "wait": 0}
+	for _, c := range []*client{one, other} {
+		eventually(t, "the work so far is not shown", func() bool { return len(c.call(poll).Commands) == 1 })
+		got := c.call(poll)
+		assert.Equal(t, []any{bridge.Running, []string{"/a"}, "run_command: make"}, []any{got.Status, got.EditedFiles, got.Activity})
+	}
+	m.serve("--root", m.temp).call(poll).fails(fault.InvalidArgument)
+	other.call(in(w, args{"conversationId": *other.call(poll).ConversationID, "readOnly": true, "timeout": 0.1})).fails(fault.Busy)
+
+	cancelled := other.call(args{"runId": poll["runId"], "cancel": true})
+	cancelled.fails(fault.Cancelled)
+	assert.Equal(t, cancelled.text, one.call(poll).text)
+	assert.Equal(t, cancelled.text+"\n", m.run(w, "", "runs", cancelled.RunID).stdout)
+	m.awaitNothingLeft(w)
+}
+
+func TestAKilledServersRunReadsAsCancelled(t *testing.T) {
+	m := newMachine(t)
+	c, w := m.serve(), m.playing(held("never"), agytest.Says("resumed"))
+	poll := args{"runId": c.call(in(w, args{"wait": 0, "prompt": "a private prompt"})).RunID, "wait": 0}
+	eventually(t, "no conversation id", func() bool { return c.call(poll).ConversationID != nil })
+	awaitHold(t, w)
+	require.NoError(t, c.process.Kill())
+
+	c = m.serve()
+	eventually(t, "it is listed as running", func() bool { return strings.Contains(readResource(c, "agy://runs"), `"code":"cancelled"`) })
+	assert.NotContains(t, readResource(c, "agy://runs"), "private")
+	got := c.call(args{"runId": poll["runId"]})
+	got.fails(fault.Cancelled)
+	assert.Contains(t, got.Warnings[0], "there is no patch")
+	assert.Equal(t, "resumed", c.call(in(w, args{"conversationId": *got.ConversationID})).ok().Response)
+}
+
+func TestAFollowUpInherits(t *testing.T) {
+	m := newMachine(t)
+	w := m.playing()
+	for i, call := range []struct {
+		more args
+		want string
+	}{
+		{args{"sandbox": false, "model": "small"}, "small unrestricted"}, {nil, "small sandboxed"},
+		{args{"readOnly": true}, "small read-only"}, {args{"model": "large"}, "large read-only"}, {args{"readOnly": false}, "large sandboxed"},
+	} {
+		arguments := in(w, call.more)
+		arguments["conversationId"] = "c"
+		m.serve().call(arguments).ok()
+		launch, access := w.Journal(agytest.Launched)[i], "sandboxed"
+		if launch.Flag("mode") == "" {
+			access = "read-only"
+			assert.Contains(t, m.serve().call(in(w, args{"conversationId": "c", "sandbox": false})).fails(fault.InvalidArgument).Hint, "readOnly: false")
+		} else if !slices.Contains(launch.Args, "--sandbox") {
+			access = "unrestricted"
+		}
+		assert.Equal(t, call.want, launch.Flag("model")+" "+access)
+	}
+}
+
+func TestAQueuedFollowUpInheritsFromTheCallAheadOfIt(t *testing.T) {
+	m := newMachine(t)
+	c, w := m.serve("--idle=0"), m.playing(held("1"))
+	var last string
+	for _, more := range []args{{"readOnly": false}, {"readOnly": true}, {}} {
+		more["conversationId"], more["wait"] = "c", 0
+		last = c.call(in(w, more)).RunID
+	}
+	require.NoError(t, w.Release())
+	c.call(args{"runId": last}).ok()
+	assert.Contains(t, rulesOf(t, w.Journal(agytest.Launched)[2]).Deny, "write_file(*)")
+}
+
+func TestAKeptProcessThatMissedATurnIsNotUsed(t *testing.T) {
+	m := newMachine(t)
+	one, other, w := m.serve(), m.serve(), m.playing()
+	for i, c := range []*client{one, other, one} {
+		c.call(in(w, args{"conversationId": "c"})).ok()
+		assert.Equal(t, i, servedBy(w))
+	}
+}
+
+func TestHistoryAndExpiry(t *testing.T) {
+	m := newMachine(t)
+	c, w := m.serve(), m.playing(agytest.Says("ok"), agytest.Finishes(wrongAge))
+	good, bad := c.call(in(w, args{"prompt": "\x1b[2J"})), c.call(in(w, args{"jsonSchema": person}))
+	broken := m.write(filepath.Join(m.stateDir(), "runs", "run-broken.json"), `{"version":1,"ru`)
+	listed := m.run(w, "", "runs", "--since=24h")
+	assert.Regexp(t, good.RunID+` .* success +100 .*\\u001b\[2J\n`+bad.RunID+" .* schema_violation +300 .*\n2 run.*400 tokens", listed.stdout)
+	assert.Contains(t, listed.stderr, broken)
+	assert.Contains(t, c.call(args{"runId": "run-broken"}).fails(fault.AgyFailed).Message, broken)
+	assert.Regexp(t, `call ended" runId=`+bad.RunID+" .* code=schema_violation tokens=300", c.log.String())
+
+	c = m.serve("--keep-runs=10ms")
+	brief := c.call(in(m.playing(), nil)).ok().RunID
+	eventually(t, "the record stays", func() bool {
+		return c.call(args{"runId": brief}).Error != nil && !workspace.Exists(filepath.Join(m.stateDir(), "runs", brief+".json"))
+	})
+	c.call(args{"runId": good.RunID}).ok()
+}
+
+func TestAnUnusableStateFolderCostsNoAnswer(t *testing.T) {
+	m := newMachine(t)
+	w, file := m.playing(), m.write(filepath.Join(m.home, "file"), "")
+	got := m.serve("--state-dir", file).call(in(w, nil)).ok()
+	assert.Contains(t, got.Warnings[0], "runs are kept in "+m.temp)
+	m.serve("--state-dir", file).call(args{"runId": got.RunID}).ok()
+
+	// Here every write starts to fail while the server is up, as on a full disk.
+	c := m.serve()
+	c.call(in(w, nil)).ok()
+	eventually(t, "the first run is not over", func() bool { return os.RemoveAll(m.stateDir()) == nil && os.WriteFile(m.stateDir(), nil, 0o600) == nil })
+	got = c.call(args{"runId": c.call(in(w, args{"wait": 0})).RunID}).ok()
+	assert.Contains(t, strings.Join(got.Warnings, "\n"), "could not be saved")
+	assert.Equal(t, got.text, c.call(args{"runId": got.RunID}).text)
 }

@@ -1,8 +1,11 @@
 package main
 
 import (
+	"errors"
 	"os"
+	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -10,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"agy-bridge/internal/agytest"
+	"agy-bridge/internal/fault"
 )
 
 func TestRunInAPipeline(t *testing.T) {
@@ -38,7 +42,59 @@ func TestRunFailure(t *testing.T) {
 	assert.Contains(t, done.stdout, `"code":"schema_violation"`)
 }
 
+func TestTheResumeCommandKeepsEveryOption(t *testing.T) {
+	needsUnix(t)
+	m := newMachine(t)
+	w := m.playing(agytest.Finishes(wrongAge), agytest.Finishes(rightAge))
+	done := m.run(w, "", "run", "Who?", "--read-only", "--model", "it's small", "--max-repairs=0", "--timeout=2m", "--add-dir=..", "--schema", " "+person+"\n", "--", "--project=p")
+	_, command, _ := strings.Cut(done.stderr, "to resume: ")
+	shell := exec.Command("/bin/sh", "-c", command)
+	shell.Env, shell.Dir = m.env, m.home
+	out, err := shell.Output()
+	require.NoError(t, err, command)
+	assert.JSONEq(t, rightAge, string(out))
+	lasting := func(launch agytest.Entry) []string {
+		return slices.DeleteFunc(launch.Args, func(arg string) bool {
+			return strings.HasPrefix(arg, "--conversation=") || strings.HasPrefix(arg, "--json-schema=")
+		})
+	}
+	assert.Equal(t, lasting(w.Journal(agytest.Launched)[0]), lasting(w.Journal(agytest.Launched)[1]))
+}
+
+func TestHintsSpeakToAPerson(t *testing.T) {
+	for _, code := range fault.Codes() {
+		assert.NotRegexp(t, `[a-z][A-Z]|the user|agy://|\bresponse\b|: (true|false)`, inFlags(fault.New(code, "").Hint))
+	}
+	assert.Equal(t, `--cwd "/a cwd/readOnly" needs --read-only`, inFlags(`cwd "/a cwd/readOnly" needs readOnly: true`))
+}
+
+func TestPipedInput(t *testing.T) {
+	m := newMachine(t)
+	w := m.playing(agytest.Says("ok"), agytest.Says("unread"), agytest.Then(agytest.Acts(agytest.Reader), agytest.Says("read")))
+	done := m.run(w, "caf\xe9 au lait", "run", "--progress")
+	assert.Contains(t, done.stderr, "· agy is working")
+	assert.Equal(t, "caf\ufffd au lait", w.Journal(agytest.Received)[0].Message)
+
+	large := strings.Repeat("a line\n", 40_000)
+	assert.Contains(t, m.run(w, large, "run", "Count").stderr, "tools_failed")
+	assert.Equal(t, outcome{stdout: "read\n"}, m.run(w, large, "run", "Count"))
+	assert.Equal(t, large, w.Journal(agytest.Held)[0].Message)
+	assert.Regexp(t, `read_file\(.*attachment\)`, rulesOf(t, w.Journal(agytest.Launched)[2]).Allow[0])
+	m.awaitNothingLeft(w)
+}
+
+func TestRunSaysThatItWaitsForStdin(t *testing.T) {
+	m := newMachine(t)
+	cmd, stderr := m.command("run", "--cwd", string(m.playing()), "go")
+	stdin, err := cmd.StdinPipe()
+	require.NoError(t, err)
+	require.NoError(t, cmd.Start())
+	eventually(t, "it waits in silence", func() bool { return strings.Contains(stderr.String(), "stdin") })
+	require.NoError(t, errors.Join(stdin.Close(), cmd.Wait()))
+}
+
 func TestCtrlCStopsAgy(t *testing.T) {
+	needsUnix(t)
 	m := newMachine(t)
 	w := m.workspace(stuck())
 	cmd, stderr := m.command("run", "--cwd", string(w), "go")
@@ -71,54 +127,27 @@ func TestMisuseIsNamed(t *testing.T) {
 		"effort":                  {"run", "--effort=more", "go"},
 		"absent.json":             {"run", "--schema=absent.json", "go"},
 		"--schema":                {"run", "--schema=", "go"},
-		"holds no schema":         {"run", "--schema", empty, "go"},
-		"line 2":                  {"run", "--schema={\n'a'}", "go"},
+		"empty.json":              {"run", "--schema", empty, "go"},
+		"--backend":               {"--backend=agy,other"},
+		"--effort":                {"--effort=more"},
+		"--items-per-turn":        {"--items-per-turn=0"},
+		"--keep-runs":             {"--keep-runs=0"},
+		"--state-dir":             {"--state-dir=~/state"},
+		"--read-only conflicts with --sandbox=false": {"run", "--read-only", "--sandbox=false", "go"},
+		"--fail-on":           {"review", "--fail-on=any"},
+		"revision is empty":   {"review", ""},
+		"git repository":      {"review"},
+		"prompt and --schema": {"each", "go"},
+		"is unknown":          {"runs", "run-absent"},
+		"needs --live":        {"doctor", "--save=x"},
+		"line 2":              {"run", "--schema={\n'a'}", "go"},
 	} {
 		done := m.run(w, "", words...)
 		assert.Equal(t, 2, done.status, words)
 		assert.Contains(t, done.stderr, want)
 	}
-	assert.Contains(t, m.run(w, strings.Repeat("x", 200_000), "run", "go").stderr, "save it to a file")
 	m.env = append(m.env, "AGY_BRIDGE_MAX_REPAIRS=many")
 	assert.Contains(t, m.run(w, "").stderr, "AGY_BRIDGE_MAX_REPAIRS")
 	assert.Zero(t, m.run(w, "", "--max-repairs=1").status, "a flag wins over its twin")
 	assert.Empty(t, w.Journal(agytest.Launched))
-}
-
-func TestDoctor(t *testing.T) {
-	m := newMachine(t)
-	examine := func(probe string, cues []agytest.Cue) (outcome, agytest.Workspace) {
-		probes := map[string][]agytest.Cue{
-			"--version": agytest.Prints("1.5.2"),
-			"models":    agytest.Prints("small\tSmall\nlarge\tLarge"),
-			"/config":   agytest.Prints("{}"),
-			"/usage":    agytest.Prints(`{"command":{"data":{"groups":[{"buckets":[{"name":"All","window":"5h","remaining_fraction":0.25}]}]}}}`),
-		}
-		probes[probe] = cues
-		w := m.workspace(agytest.Script{Probes: probes})
-		return m.run(w, "", "doctor"), w
-	}
-	for _, c := range []struct {
-		probe  string
-		cues   []agytest.Cue
-		status int
-		says   string
-	}{
-		{"", nil, 0, `(?s)1\.5\.2.*small, large.*25% left.*terms of use`},
-		{"--version", agytest.Prints("1.1.9"), 1, "older than 1.1.15\n *Fix: "},
-		{"models", agytest.Fails(1, "Please sign in"), 1, "Please sign in.*\n *Fix: "},
-		{"/config", agytest.Fails(2, "flags provided but not defined: -settings"), 0, "readOnly calls fail\n *Fix: "},
-		{"/config", agytest.Fails(1, `Error: unknown setting "agentMode"`), 1, "agentMode.*\n *Fix: "},
-	} {
-		done, w := examine(c.probe, c.cues)
-		assert.Equal(t, c.status, done.status, done.stdout)
-		assert.Regexp(t, c.says, done.stdout)
-		assert.Empty(t, w.Journal(agytest.Received))
-	}
-
-	m.env = append(m.env, "GEMINI_API_KEY=dummy")
-	m.saveAgySettings(`{"modelProvider":"gemini","permissions":{"allow":["command(git)"]}}`)
-	done, _ := examine("", nil)
-	assert.Contains(t, done.stdout, "command(git) lets that command leave the sandbox")
-	assert.NotRegexp(t, "terms of use|quota|dummy", done.stdout)
 }

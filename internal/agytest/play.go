@@ -13,12 +13,18 @@ import (
 	"time"
 )
 
-const here = Workspace(".")
+var here = Workspace(cmp.Or(os.Getenv(WorkspaceVariable), must(os.Getwd())))
 
 // player is one running stand-in.
 type player struct {
+	launch       Entry
 	conversation string
 	step         int
+	// message is the latest from the bridge, and request is its id if the stand-in is Codex.
+	message string
+	request json.RawMessage
+	// seen holds the items that it has been asked about.
+	seen map[string]bool
 }
 
 // Main runs the stand-in. It returns at the end of stdin.
@@ -27,32 +33,49 @@ func Main() {
 		beOrphan(generation)
 		return
 	}
-	var script Script
-	must(0, json.Unmarshal(must(os.ReadFile(scriptFile)), &script))
-	launch := Entry{Kind: Launched, Args: os.Args[1:], Env: os.Environ()}
-	p := &player{conversation: cmp.Or(launch.Flag("conversation"), fmt.Sprintf("conversation-%d", os.Getpid()))}
+	script, launch := loadScript(), Entry{Kind: Launched, Args: os.Args[1:], Env: os.Environ(), Dir: must(os.Getwd())}
 	if path := launch.Flag("json-schema"); path != "" {
 		launch.Schema = string(must(os.ReadFile(path)))
 	}
+	p := &player{launch: launch, conversation: cmp.Or(launch.Flag("conversation"), fmt.Sprintf("conversation-%d", os.Getpid())), seen: map[string]bool{}}
 	go p.awaitInterrupt(notified(), script.Stubborn)
 
-	cues := next(script.Launches, Launched, Init())
+	isCodex, greeting := slices.Contains(launch.Args, "app-server"), Init()
+	if isCodex {
+		greeting = nil
+	}
+	cues := next(script.Launches, Launched, greeting)
 	here.note(launch)
 	if i := slices.IndexFunc(launch.Args, func(arg string) bool { return script.Probes[arg] != nil }); i >= 0 {
 		p.play(script.Probes[launch.Args[i]])
 		return
 	}
 	p.play(cues)
+	if isCodex && script.Methods != nil {
+		p.serveAsCodex(script.Methods)
+	}
 	for input := json.NewDecoder(os.Stdin); ; {
 		var line struct{ Message struct{ Content string } }
 		if input.Decode(&line) != nil {
 			break
 		}
 		cues := next(script.Turns, Received, Says("ok"))
-		here.note(Entry{Kind: Received, Message: line.Message.Content})
+		p.message = line.Message.Content
+		if here.note(Entry{Kind: Received, Message: p.message}); !script.Verbatim {
+			p.perform(Cue{Step: raw(`{"state":"DONE","step_type":"user_input"}`)})
+		}
 		p.play(cues)
 	}
 	p.play(script.Closing)
+}
+
+func loadScript() (script Script) {
+	source := must(os.ReadFile(here.path(scriptFile)))
+	for name, dir := range map[string]string{"$CWD": must(os.Getwd()), "$HOME": os.Getenv("HOME")} {
+		source = bytes.ReplaceAll(source, []byte(name), bytes.Trim(quote(filepath.ToSlash(dir)), `"`))
+	}
+	must(0, json.Unmarshal(source, &script))
+	return script
 }
 
 // next picks the cues for the next journal entry of a kind.
@@ -60,7 +83,7 @@ func next(lists [][]Cue, kind Kind, fallback []Cue) []Cue {
 	switch len(lists) {
 	case 0:
 		return fallback
-	case 1: // benchmarks should not slow down as the journal grows
+	case 1: // Benchmarks must not slow down as the journal grows.
 		return lists[0]
 	default:
 		return lists[min(len(here.Journal(kind)), len(lists)-1)]
@@ -97,26 +120,32 @@ func (p *player) perform(cue Cue) {
 		fmt.Printf("{\"event\":\"init\",%s,\"init\":%s}\n", id, cue.Init)
 	case cue.Step != nil:
 		// A key of the cue's own comes later, and so wins.
-		fmt.Printf("{\"event\":\"step_update\",\"step_update\":{\"step_index\":%d,%s}\n", p.step, cue.Step[1:])
+		fmt.Printf("{\"event\":\"step_update\",\"step_update\":{%s,\"step_index\":%d,%s}\n", id, p.step, cue.Step[1:])
 		if !bytes.Contains(cue.Step, []byte(`"state":"ACTIVE"`)) {
 			p.step++
 		}
 	case cue.Result != nil:
 		fmt.Printf("{\"event\":\"result\",\"result\":{%s,%s}\n", id, cue.Result[1:])
+	case cue.Reply != nil || cue.Refuse != nil || cue.Notify != "":
+		p.performAsCodex(cue)
+	case cue.Act != "":
+		p.act(cue.Act)
 	case cue.Stdout != "":
 		fmt.Print(cue.Stdout)
 	case cue.Stderr != "":
 		fmt.Fprintln(os.Stderr, cue.Stderr)
 	case cue.Hold:
 		here.note(Entry{Kind: Held})
-		poll(func() bool { _, err := os.Stat(releaseFile); return err == nil })
+		poll(func() bool { _, err := os.Stat(here.path(releaseFile)); return err == nil })
 	case cue.Orphan:
 		before := len(here.Journal(Orphaned))
 		must(0, descendant("parent").Run())
 		poll(func() bool { return len(here.Journal(Orphaned)) > before })
 	case cue.Create != "":
 		must(0, os.MkdirAll(filepath.Dir(cue.Create), 0o700))
-		must(0, os.WriteFile(cue.Create, nil, 0o600))
+		must(0, os.WriteFile(cue.Create, []byte(cue.Content), 0o644))
+	case cue.Remove != "":
+		must(0, os.Remove(cue.Remove))
 	case cue.Exit != nil:
 		os.Exit(*cue.Exit)
 	default:

@@ -1,6 +1,6 @@
-// Package agytest is a scripted stand-in for agy, for tests, benchmarks and the demo.
-// It plays the Script saved in its working directory and keeps a journal there.
-// It has no opinions: whatever agy would do in a situation, the script must say.
+// Package agytest is a scripted stand-in for agy and for Codex, for tests, benchmarks and
+// the demo. It plays a Script and keeps a journal, both beside its working directory. It has
+// no opinions: whatever the agent would do in a situation, the script must say.
 package agytest
 
 import (
@@ -20,16 +20,26 @@ type Script struct {
 	Closing []Cue `json:"closing,omitempty"`
 	// Probes replaces all of that when an argument is one of its keys, such as "models".
 	Probes map[string][]Cue `json:"probes,omitempty"`
+	// Methods has the cues for each request to Codex, by method. Those that it lacks get a plain reply.
+	Methods map[string][][]Cue `json:"methods,omitempty"`
+	// Verbatim stops the stand-in from opening each turn with a user_input step.
+	Verbatim bool `json:"verbatim,omitempty"`
 	// Stubborn ignores SIGINT, where agy prints an interrupted result and exits.
 	Stubborn bool `json:"stubborn,omitempty"`
 }
 
 // Cue is one action. The three events get the conversation id, and a step gets
-// its index, unless they bring their own.
+// its index, unless they bring their own. $CWD and $HOME stand for those directories.
 type Cue struct {
 	Init   json.RawMessage `json:"init,omitempty"`
 	Step   json.RawMessage `json:"step,omitempty"`
 	Result json.RawMessage `json:"result,omitempty"`
+	// Reply and Refuse answer a request to Codex, with a result or an error.
+	Reply  json.RawMessage `json:"reply,omitempty"`
+	Refuse json.RawMessage `json:"refuse,omitempty"`
+	// Notify is the method of a notification, whose Params get the thread's and the turn's ids.
+	Notify string          `json:"notify,omitempty"`
+	Params json.RawMessage `json:"params,omitempty"`
 	// Stdout is written as it is. Stderr gains a newline.
 	Stdout string `json:"stdout,omitempty"`
 	Stderr string `json:"stderr,omitempty"`
@@ -39,9 +49,13 @@ type Cue struct {
 	Hold bool `json:"hold,omitempty"`
 	// Orphan leaves a double-forked process in its own session, deaf to SIGINT and holding our pipes.
 	Orphan bool `json:"orphan,omitempty"`
-	// Create makes an empty file, as a model's edit would.
-	Create string `json:"create,omitempty"`
-	Exit   *int   `json:"exit,omitempty"`
+	// Create writes Content to a file, and Remove deletes one, as a model's command would.
+	Create  string `json:"create,omitempty"`
+	Content string `json:"content,omitempty"`
+	Remove  string `json:"remove,omitempty"`
+	// Act has the stand-in read its message and play a part, which acting.go describes.
+	Act  string `json:"act,omitempty"`
+	Exit *int   `json:"exit,omitempty"`
 
 	// Times repeats the cue.
 	Times int `json:"times,omitempty"`
@@ -88,6 +102,20 @@ func Uses(tool, parameter, value string) []Cue {
 		{Step: raw(step, "DONE", quote(tool), quote(parameter), quote(value), "done")},
 	}
 }
+
+// Tries calls a tool that ends in an error.
+func Tries(tool, parameter, value, problem string) []Cue {
+	const step = `{"state":"ERROR","step_type":"tool","tool_name":%s,"tool_info":{"parameters":{%s:%s},"error":{"message":%s}}}`
+	return []Cue{{Step: raw(step, quote(tool), quote(parameter), quote(value), quote(problem))}}
+}
+
+// Writes changes a file through a command, so that no step names the file.
+func Writes(path, content string) []Cue {
+	return Then([]Cue{{Create: path, Content: content}}, Uses("run_command", "CommandLine", "make"))
+}
+
+// Acts plays a part.
+func Acts(part string) []Cue { return []Cue{{Act: part}} }
 
 // Fails complains on stderr and exits.
 func Fails(status int, complaint string) []Cue {

@@ -17,7 +17,10 @@ const (
 	releaseFile = "agy-release"
 )
 
-// Workspace is a directory with a script in it.
+// WorkspaceVariable names the workspace to a stand-in that is started somewhere else, such as in a copy.
+const WorkspaceVariable = "AGYTEST_WORKSPACE"
+
+// Workspace is a directory with a script beside it, where no change to the directory shows.
 type Workspace string
 
 // Kind is the kind of a journal entry.
@@ -36,9 +39,10 @@ const (
 type Entry struct {
 	Kind Kind
 	PID  int
-	// Args, Env and Schema are set for Launched.
+	// Args, Env, Schema and Dir are set for Launched.
 	Args, Env []string
 	Schema    string
+	Dir       string
 	// Message is set for Received.
 	Message string
 }
@@ -53,7 +57,7 @@ func (e Entry) Flag(name string) string {
 	return ""
 }
 
-// Save puts the script in the workspace.
+// Save gives the workspace its script.
 func (w Workspace) Save(script Script) error {
 	encoded, err := json.Marshal(script)
 	if err != nil {
@@ -67,7 +71,7 @@ func (w Workspace) Release() error { return os.WriteFile(w.path(releaseFile), ni
 
 // Journal returns the entries of one kind so far.
 func (w Workspace) Journal(kind Kind) (entries []Entry) {
-	journal, _ := os.ReadFile(w.path(journalFile)) // there is none before the first launch
+	journal, _ := os.ReadFile(w.path(journalFile)) // There is none before the first launch.
 	for line := range bytes.Lines(journal) {
 		var entry Entry
 		if json.Unmarshal(line, &entry) == nil && entry.Kind == kind {
@@ -84,14 +88,14 @@ func (w Workspace) note(entry Entry) {
 	must(file.Write(append(must(json.Marshal(entry)), '\n')))
 }
 
-func (w Workspace) path(name string) string { return filepath.Join(string(w), name) }
+func (w Workspace) path(name string) string { return filepath.Join(string(w), "..", name) }
 
 // Build compiles the stand-in and the bridge into dir, as agy and agy-bridge.
 func Build(dir string, race bool) error {
 	build := exec.Command("go", "build", fmt.Sprintf("-race=%t", race), "-o", dir+string(filepath.Separator),
 		"agy-bridge/cmd/agy-bridge", "agy-bridge/internal/agytest/agy")
 	if !race {
-		build.Env = append(os.Environ(), "CGO_ENABLED=0") // as released
+		build.Env = append(os.Environ(), "CGO_ENABLED=0") // This is how it is released.
 	}
 	if output, err := build.CombinedOutput(); err != nil {
 		return fmt.Errorf("%w: %s", err, output)

@@ -30,7 +30,7 @@ func (p problem) describe(found any) string {
 	case *kind.FalseSchema:
 		return want("nothing here")
 	case *kind.Not:
-		return want("a value that #%s/not does not match", fragment(p.schema))
+		return want("a value that #%s/not does not match", Fragment(p.schema))
 	case *kind.OneOf:
 		return want(`a match for exactly one "oneOf" branch, but it matches %d and %d`, k.Subschemas[0], k.Subschemas[1])
 	case *kind.Format:

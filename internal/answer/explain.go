@@ -59,11 +59,6 @@ type flattener map[*jsonschema.ValidationError][]problem
 
 func (f flattener) flatten(err *jsonschema.ValidationError) []problem {
 	self := problem{path: err.InstanceLocation, schema: err.SchemaURL, kind: err.ErrorKind}
-	if format, ok := self.kind.(*kind.Format); ok {
-		if inner, ok := errors.AsType[mismatch](format.Err); ok {
-			self.kind = inner.kind
-		}
-	}
 	if len(err.Causes) == 0 {
 		return []problem{self}
 	}

@@ -38,7 +38,7 @@ func TestViolationsReadWell(t *testing.T) {
 		{`{}`, `{"a":{"b":1,"b":2}}`, `/a/b: duplicate object member name`},
 	} {
 		var got []string
-		for _, v := range compiled(t, c.schema).Validate([]byte(c.value)).Violations {
+		for _, v := range compiled(t, c.schema).Validate(t.Context(), []byte(c.value)).Violations {
 			got = append(got, v.String())
 		}
 		assert.Equal(t, c.want, strings.Join(got, " | "), c.schema)
@@ -47,14 +47,14 @@ func TestViolationsReadWell(t *testing.T) {
 
 func TestViolationsAreSortedAndCapped(t *testing.T) {
 	schema := compiled(t, `{"items":{"enum":[`+repeat(500, `"choice %d"`)+`]}}`)
-	verdict := schema.Validate([]byte(`[` + repeat(1000, `"`+strings.Repeat("é", 300)+`"`) + `]`))
+	verdict := schema.Validate(t.Context(), []byte(`[`+repeat(1000, `"`+strings.Repeat("é", 300)+`"`)+`]`))
 	require.Len(t, verdict.Violations, maxViolations)
 	assert.True(t, verdict.More)
 	for i, v := range verdict.Violations {
 		assert.Equal(t, fmt.Sprintf("/%d", i), v.Path)
 		assert.LessOrEqual(t, len(v.Message), maxViolationBytes)
 	}
-	repair := schema.Repair(verdict, true)
+	repair := schema.Repair(verdict)
 	assert.Contains(t, repair, "/19: found")
 	assert.NotContains(t, repair, `"enum"`, "a long schema is not restated")
 }

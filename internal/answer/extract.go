@@ -7,97 +7,102 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 )
 
-// lenient leaves duplicate keys and bad characters for the validation to explain.
-var lenient = []jsontext.Options{jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true)}
-
-// trailingJSON returns the JSON that ends a reply: all of it, a fenced block, or an
-// object or array. JSON with prose after it may be a quoted example, and gives nil.
-func trailingJSON(reply string) jsontext.Value {
-	text := bytes.TrimSpace([]byte(reply))
-	if jsontext.Value(text).IsValid(lenient...) {
-		return text
-	}
-	if inside, closed := bytes.CutSuffix(text, []byte("```")); closed {
-		return fenced(bytes.TrimRight(inside, "`"))
-	}
-	return lastContainer(text)
+// block is a JSON value that stands apart in a text. Its span includes any fence.
+type block struct {
+	value      jsontext.Value
+	start, end int
 }
 
-// opensFence matches what follows the backticks on a fence's first line. No line
-// of a JSON value can end that way, since its strings hold no line breaks.
-var opensFence = regexp.MustCompile(`^[\w+-]*\s*$`)
-
-func fenced(text []byte) jsontext.Value {
-	var prose []byte // between the last fence and the one before
-	start, end := 0, 0
-	for line := range bytes.Lines(text) {
-		end += len(line)
-		if i := bytes.LastIndex(line, []byte("```")); i >= 0 && opensFence.Match(line[i+3:]) {
-			prose, start = text[start:end], end
-		}
+// findBlocks lists the JSON that a text offers: all of it, fenced blocks that are
+// unlabelled or labelled as JSON, and objects and arrays that start a line or follow a
+// colon. It reads forwards, because from the end a whole value and the last piece of a
+// broken one look the same. It stops at JSON that never closes, since all that follows is a piece of it.
+func findBlocks(text []byte) (blocks []block) {
+	if whole := jsontext.Value(bytes.TrimSpace(text)); whole.IsValid(Lenient) {
+		return []block{{whole, 0, len(text)}}
 	}
-	body := jsontext.Value(bytes.TrimSpace(text[start:]))
-	if prose == nil || leavesOpen(prose) || !body.IsValid(lenient...) {
+	for at := 0; ; {
+		skip := bytes.IndexAny(text[at:], "{[`~")
+		if skip < 0 {
+			return blocks
+		}
+		at += skip
+		var value jsontext.Value
+		size := 1
+		switch rest := text[at:]; {
+		case rest[0] == '`' || rest[0] == '~':
+			value, size = readCode(rest)
+		case mayStartAnswer(text[:at]) || len(blocks) > 0 && blocks[len(blocks)-1].end == at:
+			value, size = readBare(rest)
+		}
+		if size == 0 {
+			return blocks
+		}
+		if value != nil {
+			blocks = append(blocks, block{value, at, at + size})
+		}
+		at += size
+	}
+}
+
+var (
+	// introduces matches the start of a line, or a colon that follows no quoted key.
+	introduces = regexp.MustCompile(`(\n|[^"\s]\s*:[*_]*)[ \t]*$`)
+	// continues matches the inside of a list whose start was not in such a place.
+	continues = regexp.MustCompile(`([\]}"]\s*,|\[|"\s*:)\s*$`)
+)
+
+func mayStartAnswer(before []byte) bool {
+	before = before[max(0, len(before)-200):]
+	trimmed := bytes.TrimRight(before, " \t*_")
+	if len(trimmed) > 0 && !bytes.ContainsAny(trimmed[len(trimmed)-1:], ":\n") { // Most brackets end here, cheaply.
+		return false
+	}
+	return (len(bytes.TrimSpace(before)) == 0 || introduces.Match(before)) && !continues.Match(before)
+}
+
+var (
+	// opensJSON tells a bracket that starts JSON, or a near miss, from one in prose, as in [a link](url).
+	opensJSON = regexp.MustCompile(`^(\{\s*(["'}]|\w+\s*:|$)|\[\s*(["'{\[\]\d-]|(true|false|null)\b|$))`)
+	// marker is a footnote or a tick box, with its text after it.
+	marker = regexp.MustCompile(`^\[[\d ]*\][ \t]*[\pL(]`)
+)
+
+// readBare returns the value that starts text, if it is one, and how much to skip: 0 for all.
+func readBare(text []byte) (jsontext.Value, int) {
+	if !opensJSON.Match(text) || marker.Match(text) {
+		return nil, 1
+	}
+	if value := leadingValue(text); value != nil {
+		return value, len(value)
+	}
+	return nil, bracketed(text)
+}
+
+func leadingValue(text []byte) jsontext.Value {
+	decoder := jsontext.NewDecoder(bytes.NewBuffer(text), Lenient)
+	if decoder.SkipValue() != nil {
 		return nil
 	}
-	return body
+	return text[:decoder.InputOffset()]
 }
 
-var opensRecord = regexp.MustCompile(`[{\[][\s{\[]*"`)
-
-// leavesOpen reports whether JSON starts in prose and never closes, which makes what follows a piece of it.
-func leavesOpen(prose []byte) bool {
-	for {
-		at := opensRecord.FindIndex(prose)
-		if at == nil {
-			return false
-		}
-		size := bracketed(prose[at[0]:])
-		if size == 0 {
-			return true
-		}
-		prose = prose[at[0]+size:]
-	}
-}
-
-// opensJSON tells a bracket that starts a JSON value from one in prose, as in [a link](url).
-var opensJSON = regexp.MustCompile(`^(\{\s*["'}]|\[\s*(["'{\[\]\d-]|(true|false|null)\b))`)
-
-// lastContainer reads forwards, because from the end a whole value and the last
-// piece of a broken one look the same.
-func lastContainer(text []byte) jsontext.Value {
-	var decoder jsontext.Decoder
-	for start := 0; ; {
-		skip := bytes.IndexAny(text[start:], "{[")
-		if skip < 0 {
-			return nil
-		}
-		start += skip
-		rest := text[start:]
-		var size int
-		if opensJSON.Match(rest) {
-			decoder.Reset(bytes.NewBuffer(rest), lenient...)
-			if decoder.SkipValue() != nil {
-				return nil
-			}
-			if size = int(decoder.InputOffset()); size == len(rest) && standsAlone(text[:start], rest) {
-				return rest
-			}
-		} else if size = bracketed(rest); size == 0 {
-			return nil
-		}
-		start += size
-	}
-}
-
-// bracketed returns the length of the bracketed prose that starts text, or 0 if it never closes.
+// bracketed returns the length of the broken JSON that starts text, or 0 if it never closes.
 func bracketed(text []byte) int {
-	depth := 0
-	for i, c := range text {
-		switch c {
-		case '{', '[':
+	depth, quote := 0, byte(0)
+	for i := 0; i < len(text); i++ {
+		switch c := text[i]; {
+		case quote != 0 && c == '\\':
+			i++
+		case quote != 0:
+			if c == quote {
+				quote = 0
+			}
+		case c == '"' || c == '\'' && bytes.ContainsAny(text[i-1:i], "{[,: "): // After a letter it is an apostrophe.
+			quote = c
+		case c == '{' || c == '[' || c == '(':
 			depth++
-		case '}', ']':
+		case c == '}' || c == ']' || c == ')': // The last one closes a range such as [0, n).
 			if depth--; depth == 0 {
 				return i + 1
 			}
@@ -107,17 +112,40 @@ func bracketed(text []byte) int {
 }
 
 var (
-	continues = regexp.MustCompile(`(\w|[\]}]|[\]}"\d]\s*,\s*|"\s*:\s*)$`)
-	footnote  = regexp.MustCompile(`^\[\s*\d*\s*\]$`)
-	announces = regexp.MustCompile(`[:\n][ \t]*$`)
+	opensFence = regexp.MustCompile("^(```+|~~~+)[ \t]*([\\w+#.-]*)[^\n`]{0,200}\n\\s*")
+	jsonLabel  = regexp.MustCompile(`(?i)^(json[c5]?)?$`)
 )
 
-// standsAlone is false for a value that is part of what comes before it: the rest
-// of a list whose start is missing, `items[0]`, or "see note [1]".
-func standsAlone(before, value []byte) bool {
-	if bytes.HasSuffix(before, value) { // agy can print its answer twice
-		return true
+// readCode is readBare for text that starts with a fence or with inline code.
+func readCode(text []byte) (jsontext.Value, int) {
+	opening := opensFence.FindSubmatch(text)
+	if opening == nil {
+		return nil, inlineCode(text)
 	}
-	before = before[max(0, len(before)-200):]
-	return !continues.Match(before) && (!footnote.Match(value) || announces.Match(before))
+	fence, body := opening[1], text[len(opening[0]):]
+	if jsonLabel.Match(opening[2]) {
+		// The value is read first, because its strings may hold a fence.
+		value := leadingValue(body)
+		after := bytes.TrimLeft(body[len(value):], " \t\r\n")
+		if value != nil && (bytes.HasPrefix(after, fence) || len(after) == 0 && bytes.ContainsAny(value[:1], "{[")) {
+			return value, len(text) - len(bytes.TrimLeft(after, string(fence[:1])))
+		}
+		if _, size := readBare(body); size == 0 {
+			return nil, 0
+		}
+	}
+	end := bytes.Index(body, fence)
+	if end < 0 {
+		return nil, 0
+	}
+	return nil, len(text) - len(bytes.TrimLeft(body[end:], string(fence[:1])))
+}
+
+// inlineCode returns the length of the `code` that starts text, or else of its marks.
+func inlineCode(text []byte) int {
+	marks := len(text) - len(bytes.TrimLeft(text, string(text[:1])))
+	if end := bytes.IndexAny(text[marks:], "`\n"); text[0] == '`' && end >= 0 && text[marks+end] == '`' {
+		return len(text) - len(bytes.TrimLeft(text[marks+end:], "`"))
+	}
+	return marks
 }

@@ -2,6 +2,7 @@ package answer
 
 import (
 	"encoding/json"
+	"fmt"
 	"math/rand/v2"
 	"strings"
 	"testing"
@@ -9,38 +10,79 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"agy-bridge/internal/answer/answertest"
 )
+
+// trailingJSON returns the block that ends a reply, if one does.
+func trailingJSON(reply string) jsontext.Value {
+	text := []byte(strings.TrimRight(reply, " \t\r\n"))
+	if blocks := findBlocks(text); len(blocks) > 0 && blocks[len(blocks)-1].end == len(text) {
+		return blocks[len(blocks)-1].value
+	}
+	return nil
+}
 
 // replies maps a reply to the JSON that ends it, if any.
 var replies = map[string]string{
 	" 1.10\n":                               `1.10`,
 	`"a {"`:                                 `"a {"`,
 	"Here:\r\n```JSON\r\n[1, 2]\r\n```\r\n": `[1, 2]`,
-	"```go\nx := []int{\n```\n```\ntrue\n```":            `true`,
-	"Here: ```json\n{\"a\":\"```\"}```":                  "{\"a\":\"```\"}",
-	`See [the docs](u) and {name}. {"a":1}`:              `{"a":1}`,
-	"{\"a\":1}\nOn reflection:\n{\"a\":2}":               `{"a":2}`,
-	`{"a":1}{"a":1}`:                                     `{"a":1}`,
-	"For [0, n), not {\"a\": ...}:\n```\n{\"a\":1}\n```": `{"a":1}`,
-	"The primes are [2, 3]":                              `[2, 3]`,
-	"Matches: [7]":                                       `[7]`,
+	"```go\nx := []int{\n```\n```\ntrue\n```": `true`,
+	"Here: ```json\n{\"a\":\"```\"}```":       "{\"a\":\"```\"}",
+	"~~~json\n{}\n~~~":                        `{}`,
+	`**Answer:** {"a":1}`:                     `{"a":1}`,
+	`{"a":1}{"a":1}`:                          `{"a":1}`,
+	"{\"a\":1,}\n{\"a\":1}":                   `{"a":1}`,
+	"Matches: [7]":                            `[7]`,
 
 	"":                                       "",
 	"I fixed 3":                              "",
+	"The primes are [2, 3]":                  "",
+	"The tool just returned {}":              "",
+	"It is a stub:\n```sh\ntrue\n```":        "",
+	"It has:\n```js\n{\"a\":1}":              "",
 	`Like {"a":1}, but I could not look.`:    "",
 	"```json\n{\"a\":1}\n```\nBut I failed.": "",
 	"```json\n{\"a\":[1]\n```":               "",
+	"```json\n12":                            "",
 	"{\"s\":\"see\n```json\n{\"a\":1}\n```":  "",
 	"[{\"a\":1},\n```json\n{\"a\":2}\n```":   "",
+	"Here it is {\"rows\":[\n{\"a\":1}":      "",
 	`{"rows":[{"a":1},{"a":2}`:               "",
 	`{"a": oops, "b": {"c":1}`:               "",
-	"{\"a\":1,}\n{\"a\":1}":                  "",
 	`{rows: [{"a":1}]`:                       "",
 	`{'a': '}', 'b': [1,2]`:                  "",
 	`{"a":1}, {"a":2}`:                       "",
+	"{\"a\":1},\n{\"a\":2}":                  "",
 	`"rows": [1,2]`:                          "",
 	"It panics on items[0]":                  "",
 	"I could not tell, see [1]":              "",
+}
+
+// prose is what models write before an answer. None of it may hide one.
+var prose = []string{
+	"The block after `if err != nil {` is right.", "if err != nil {", "Range: [0, n) is right.", "It reads row['id'] and `x: {\"a\"`.",
+	"[1] The docs say so.", "[the docs](u) and {name}", "- [ ] todo", "```go\nm := map[string]int{\n```", "```\nfor (;;) {\n```",
+	"Not this: {\"a\": ...}", "It's ~5 \"files\"", "[2/3] building",
+}
+
+func TestProseHidesNoAnswer(t *testing.T) {
+	r, schema := rand.New(rand.NewPCG(5, 6)), compiled(t, `{"type":"array"}`)
+	for range 300 {
+		lead := answertest.Pick(r, prose...) + "\n" + answertest.Pick(r, prose...) + "\n\n"
+		encoded, err := json.Marshal([]any{answertest.RandomValue(r, 3)})
+		require.NoError(t, err)
+		text := lead + fmt.Sprintf(answertest.Pick(r, "%s", "Answer: %s\n", "```json\n%s\n```", "```\n%s\n```"), encoded)
+		verdict := schema.Judge(t.Context(), Reply{Text: text})
+		require.True(t, verdict.Valid(), text)
+		require.Equal(t, string(encoded), string(verdict.Value), text)
+		require.Equal(t, strings.TrimSpace(lead), strings.TrimSpace(strings.TrimSuffix(schema.Prose(text, verdict.Value, Reply{}), "Answer:")), text)
+
+		// The same block after a different one that also conforms is ambiguous.
+		require.False(t, schema.Judge(t.Context(), Reply{Text: "First: [0, 0]\n" + text}).Valid(), text)
+		require.True(t, schema.Judge(t.Context(), Reply{Text: "Not a list: {}\n" + text}).Valid(), text)
+	}
 }
 
 func TestTrailingJSON(t *testing.T) {
@@ -61,6 +103,11 @@ func TestWrappedRoots(t *testing.T) {
 		{measure, "", `{"value":"x"}`, ""},
 		{typeless, "", `{"value":{"a":"x"}}`, ""},
 		{typeless, `{"a":1}`, "", ""},
+		{typeless, "", `{"value":{"a":"x"},"extra":"x"}`, ""},
+		{typeless, "", `{"value":{"a":"x"},"other":"x"}`, ""},
+		{typeless, "", "{\"a\":1}\n{\"value\": {\"a\": 1}, \"extra\": 0}", `{"a": 1}`},
+		{`{"type":"object"}`, `{"b":1.0,"extra":"x"}`, "", `{"b":1.0}`},
+		{`{"type":"object","required":["extra"]}`, `{"extra":"x"}`, "", `{"extra":"x"}`},
 		{`{"type":"integer"}`, `{"value":"x","value":1}`, "", ""},
 		{`{"type":"integer"}`, `{"value":"1"}`, "1", ""},
 	} {
@@ -68,43 +115,23 @@ func TestWrappedRoots(t *testing.T) {
 		if c.structured != "" {
 			structured = jsontext.Value(c.structured)
 		}
-		verdict := compiled(t, c.schema).Judge(structured, c.text)
-		if assert.Equal(t, c.want != "", verdict.Violations == nil, c) && c.want != "" {
+		schema := compiled(t, c.schema)
+		_, wrapped := schema.AsObject()
+		verdict := schema.Judge(t.Context(), Reply{Structured: structured, Text: c.text, Wrapped: wrapped, ExtraKeys: []string{"extra"}})
+		if assert.Equal(t, c.want != "", verdict.Valid(), c) && c.want != "" {
 			assert.Equal(t, c.want, string(verdict.Value), c)
 		}
-	}
-}
-
-func pick[T any](r *rand.Rand, from ...T) T { return from[r.IntN(len(from))] }
-
-// randomValue favours strings that look like JSON or fences.
-func randomValue(r *rand.Rand, depth int) any {
-	switch kind := r.IntN(4); {
-	case depth > 0 && kind == 0:
-		object := map[string]any{}
-		for range r.IntN(4) {
-			object[pick(r, "a", "b", "xa", "value", "{}")] = randomValue(r, depth-1)
-		}
-		return object
-	case depth > 0 && kind == 1:
-		array := []any{}
-		for range r.IntN(4) {
-			array = append(array, randomValue(r, depth-1))
-		}
-		return array
-	default:
-		return pick[any](r, nil, true, 1, 2, -2.5, "", "a", "xa", "a b", "] [1,2]", `} {"a":1}`, "```json\n{}\n```", "```")
 	}
 }
 
 func TestNoPrefixOfAValueIsAnAnswer(t *testing.T) {
 	r := rand.New(rand.NewPCG(1, 2))
 	for range 400 {
-		value := pick[any](r, []any{randomValue(r, 4), randomValue(r, 4)}, map[string]any{"k": randomValue(r, 4)})
-		encoded, err := json.MarshalIndent(value, "", pick(r, "", "  "))
+		value := answertest.Pick[any](r, []any{answertest.RandomValue(r, 4), answertest.RandomValue(r, 4)}, map[string]any{"k": answertest.RandomValue(r, 4)})
+		encoded, err := json.MarshalIndent(value, "", answertest.Pick(r, "", "  "))
 		require.NoError(t, err)
-		whole := strings.ReplaceAll(string(encoded), "\n", pick(r, "\n", ""))
-		lead := pick(r, "", "Here it is: ", "Done [twice].\n```json\n")
+		whole := strings.ReplaceAll(string(encoded), "\n", answertest.Pick(r, "\n", ""))
+		lead := answertest.Pick(r, "", "Here it is: ", "Done [twice].\n```json\n")
 		require.Equal(t, whole, string(trailingJSON(lead+whole)))
 		for end := range len(whole) {
 			require.Nil(t, trailingJSON(lead+whole[:end]), "%s%s", lead, whole[:end])
@@ -121,14 +148,15 @@ func FuzzTrailingJSON(f *testing.F) {
 		value := trailingJSON(reply)
 		if value != nil {
 			require.True(t, json.Valid(value))
-			require.True(t, strings.HasSuffix(strings.TrimSpace(strings.TrimRight(strings.TrimSpace(reply), "`")), string(value)), "it is not at the end")
+			require.True(t, strings.HasSuffix(strings.TrimSpace(strings.TrimRight(strings.TrimSpace(reply), "`~")), string(value)), "it is not at the end")
 		}
 		if len(reply) < 200 && json.Valid([]byte(reply)) && (value.Kind() == '{' || value.Kind() == '[') {
 			for end := range len(value) {
 				require.Nil(t, trailingJSON(string(value[:end])))
 			}
 		}
-		verdict := schema.Judge(nil, reply)
+		verdict := schema.Judge(t.Context(), Reply{Text: reply})
+		require.Nil(t, verdict.Err)
 		require.False(t, verdict.Undecided, verdict.Violations)
 		require.True(t, verdict.Violations != nil || verdict.Value.IsValid())
 	})

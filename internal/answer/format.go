@@ -27,12 +27,14 @@ func outsideURI(s string) bool {
 
 var errCharacter = errors.New("a character is out of place")
 
-func strictFormat(format *jsonschema.Format) func(any) error {
-	overlooked := oversights[format.Name]
-	return func(value any) error {
-		if s, ok := value.(string); ok && overlooked != nil && overlooked(s) {
+func strictFormat(format *jsonschema.Format) *jsonschema.Format {
+	if format == nil || oversights[format.Name] == nil {
+		return format
+	}
+	return &jsonschema.Format{Name: format.Name, Validate: func(value any) error {
+		if s, ok := value.(string); ok && oversights[format.Name](s) {
 			return errCharacter
 		}
 		return format.Validate(value)
-	}
+	}}
 }

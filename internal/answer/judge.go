@@ -1,6 +1,8 @@
 package answer
 
 import (
+	"bytes"
+	"context"
 	"fmt"
 	"slices"
 	"strings"
@@ -10,98 +12,160 @@ import (
 	"agy-bridge/internal/fault"
 )
 
-const maxAnswerDepth = 1000
+// Reply is what a turn offers as its answer, and the form in which the agent was asked for it.
+type Reply struct {
+	// Structured is the agent's structured output, if it gave one in this turn.
+	Structured jsontext.Value
+	// Text is what it said after its last tool call.
+	Text string
+	// Wrapped says that the agent had the schema as AsObject wraps it.
+	Wrapped bool
+	// ExtraKeys are keys that the agent adds at the top of its answers.
+	ExtraKeys []string
+}
 
 // Verdict is the judgement of one value.
 type Verdict struct {
 	// Value is what was judged, as written. It is nil if there was no JSON.
-	Value jsontext.Value
-	// Violations is empty exactly when Value satisfies the schema.
+	Value      jsontext.Value
 	Violations []fault.Violation
 	// More says that there were too many violations to list.
 	More bool
-	// Undecided says that the work budget ran out, which another attempt would not mend.
+	// Undecided says that a limit on the work was reached, which another attempt would not mend.
 	Undecided bool
+	// Err is set when the judging itself failed or was cancelled.
+	Err *fault.Error
 }
 
-// Judge finds a turn's answer and validates it. structured is the turn's own
-// structured output, if it has one; otherwise the answer must end the text.
-func (s *Schema) Judge(structured jsontext.Value, text string) Verdict {
-	if structured == nil {
-		return s.judgeText(text)
-	}
-	if !s.wrapped() {
-		return s.Validate(structured)
-	}
-	if value := members(structured).get(wrapperKey); value != nil {
-		return s.Validate(value)
-	}
-	return refuse(structured, `want the answer as the one property "value", in strict JSON`)
+// Valid reports whether the value satisfies the schema.
+func (v Verdict) Valid() bool { return v.Value != nil && v.Violations == nil && v.Err == nil }
+
+// Refuse returns the verdict that something is wrong with the whole of a value.
+func Refuse(value jsontext.Value, message string) Verdict {
+	return Verdict{Value: value, Violations: []fault.Violation{violation("", message)}}
 }
 
-func (s *Schema) judgeText(text string) Verdict {
-	value := trailingJSON(text)
-	if value == nil {
-		return refuse(nil, "found no complete JSON value at the end of the reply")
-	}
-	if !s.wrapped() {
-		return s.Validate(value)
-	}
-	wrapper := members(value)
-	if len(wrapper) != 1 || wrapper[0].name != wrapperKey {
-		return s.Validate(value)
-	}
-	// {"value": x} is our wrapper, unless the caller's own objects look like that.
-	// Simply trying both readings would pass any x under a schema that allows extra keys.
-	inner := wrapper[0].value
-	if s.namesWrapperKey() {
-		if bare := s.Validate(value); bare.Violations == nil || inner.Kind() != '{' && inner.Kind() != '[' {
-			return bare
+// Judge finds the answer in a reply and validates it.
+func (s *Schema) Judge(ctx context.Context, reply Reply) Verdict {
+	return s.judge(reply, func(value jsontext.Value) Verdict { return s.Validate(ctx, value) })
+}
+
+// maxRivals bounds the earlier blocks that are validated to see whether the last is the only answer.
+const maxRivals = 100
+
+func (s *Schema) judge(reply Reply, validate func(jsontext.Value) Verdict) Verdict {
+	if reply.Structured != nil {
+		value := s.withoutExtraKeys(reply.Structured, reply)
+		if !reply.Wrapped {
+			return validate(value)
 		}
+		wrapper := Members(value)
+		if _, repeats := wrapper.Repeated(); repeats || wrapper.Get(wrapperKey) == nil {
+			return Refuse(value, `want the answer as the one property "value", in strict JSON`)
+		}
+		return validate(wrapper.Get(wrapperKey))
 	}
-	return s.Validate(inner)
-}
 
-// namesWrapperKey reports whether the answer itself may have a property "value".
-func (s *Schema) namesWrapperKey() bool {
-	return slices.ContainsFunc(s.top, func(n node) bool {
-		return n.Properties[wrapperKey] != nil || slices.Contains(n.Required, wrapperKey)
-	})
-}
-
-// Validate judges one JSON value against the caller's schema.
-func (s *Schema) Validate(source jsontext.Value) Verdict {
-	verdict := Verdict{Value: source}
-	value, problem := decode(source, maxAnswerDepth)
-	if problem != nil {
-		verdict.Violations = []fault.Violation{*problem}
-		return verdict
+	text := bytes.TrimRight([]byte(reply.Text), " \t\r\n")
+	blocks := findBlocks(text)
+	if len(blocks) == 0 || blocks[len(blocks)-1].end != len(text) { // JSON with prose after it may be a quoted example.
+		return Refuse(nil, "found no complete JSON value at the end of the reply, on a line of its own")
 	}
-	var err error
-	if overrun := s.budget.spend(len(source), func() { err = s.root.Validate(value) }); overrun != nil {
-		verdict = refuse(source, fmt.Sprintf("cannot be checked against this schema: %v", overrun))
-		verdict.Undecided = true
-	} else if err != nil {
-		verdict.Violations, verdict.More = explain(err, value)
+	last := blocks[len(blocks)-1].value
+	verdict := s.judgeBlock(last, reply, validate)
+	seen := map[string]bool{string(last): true}
+	for _, earlier := range blocks {
+		if !verdict.Valid() || seen[string(earlier.value)] {
+			continue
+		}
+		seen[string(earlier.value)] = true
+		rival := s.judgeBlock(earlier.value, reply, validate)
+		if rival.Err != nil || rival.Undecided {
+			return rival
+		}
+		if rival.Valid() && !sameJSON(rival.Value, verdict.Value) || len(seen) > maxRivals {
+			return Refuse(verdict.Value, "found different JSON values that could each be the answer, want one")
+		}
 	}
 	return verdict
 }
 
-func refuse(value jsontext.Value, message string) Verdict {
-	return Verdict{Value: value, Violations: []fault.Violation{violation("", message)}}
+// judgeBlock judges JSON from the text, which may or may not be in its wrapper.
+func (s *Schema) judgeBlock(value jsontext.Value, reply Reply, validate func(jsontext.Value) Verdict) Verdict {
+	value = s.withoutExtraKeys(value, reply)
+	if !reply.Wrapped {
+		return validate(value)
+	}
+	wrapper := Members(value)
+	inner := wrapper.Get(wrapperKey)
+	switch {
+	case inner == nil:
+		return validate(value)
+	case slices.Contains(s.names, wrapperKey): // The caller's own objects look like a wrapper.
+		if bare := validate(value); bare.Valid() || len(wrapper) > 1 || inner.Kind() != '{' && inner.Kind() != '[' {
+			return bare
+		}
+	case len(wrapper) > 1:
+		// To judge this as it stands would pass any "value" under a schema that allows extra keys.
+		return Refuse(value, `want the answer as the one property "value"`)
+	}
+	return validate(inner)
 }
 
-// Instruction asks for a conforming answer in words, for when agy will not take the schema.
+// withoutExtraKeys drops the keys that the agent adds, unless the schema names them.
+func (s *Schema) withoutExtraKeys(value jsontext.Value, reply Reply) jsontext.Value {
+	extra := slices.DeleteFunc(slices.Clone(reply.ExtraKeys), func(key string) bool {
+		return !bytes.Contains(value, []byte(key)) || slices.Contains(s.names, key)
+	})
+	if len(extra) == 0 || value.Kind() != '{' {
+		return value
+	}
+	if object := Members(value); len(object.Without(extra...)) < len(object) {
+		return object.Without(extra...).JSON()
+	}
+	return value
+}
+
+// sameJSON ignores white space, key order and escapes, but not a single digit.
+func sameJSON(a, b jsontext.Value) bool {
+	if bytes.Equal(a, b) {
+		return true
+	}
+	a, b = a.Clone(), b.Clone()
+	sorted := jsontext.ReorderRawObjects(true)
+	return a.Format(sorted) == nil && b.Format(sorted) == nil && bytes.Equal(a, b)
+}
+
+// Prose returns text without the JSON that repeats answer, which a caller would otherwise get twice.
+func (s *Schema) Prose(text string, answer jsontext.Value, reply Reply) string {
+	var prose strings.Builder
+	kept := 0
+	for _, b := range findBlocks([]byte(text)) {
+		value := s.withoutExtraKeys(b.value, reply)
+		if sameJSON(value, answer) || reply.Wrapped && sameJSON(Members(value).Get(wrapperKey), answer) {
+			prose.WriteString(text[kept:b.start])
+			kept = b.end
+		}
+	}
+	if kept == 0 {
+		return text
+	}
+	return strings.TrimSpace(prose.String() + text[kept:])
+}
+
+// Instruction asks for a conforming answer in words, for an agent that cannot take the schema.
 func (s *Schema) Instruction() string {
-	return "\n\nEnd your reply with one JSON value that satisfies this JSON Schema, and write nothing after it:\n" + string(s.source)
+	return "End your reply with one JSON value that satisfies this JSON Schema, on a line of its own, and write nothing after it:\n" + string(s.Source)
 }
 
 // maxRestated is the largest schema worth repeating in a repair message.
 const maxRestated = 2000
 
-// Repair writes the message that sends a refused answer back. viaTool says
-// whether agy has the schema, and so a finish tool to answer with.
-func (s *Schema) Repair(refused Verdict, viaTool bool) string {
+// RepairRules end every repair message.
+const RepairRules = "Change no files. Invent no values: if you cannot answer truthfully, say so."
+
+// Repair writes the message that sends a refused answer back.
+func (s *Schema) Repair(refused Verdict) string {
 	var message strings.Builder
 	message.WriteString("Your answer was refused because it does not satisfy the JSON Schema:\n")
 	for _, v := range refused.Violations {
@@ -110,17 +174,8 @@ func (s *Schema) Repair(refused Verdict, viaTool bool) string {
 	if refused.More {
 		message.WriteString("- and more like these\n")
 	}
-	if len(s.source) <= maxRestated {
-		fmt.Fprintf(&message, "\nThe schema:\n%s\n", s.source)
+	if len(s.Source) <= maxRestated {
+		fmt.Fprintf(&message, "\nThe schema:\n%s\n", s.Source)
 	}
-	switch {
-	case !viaTool:
-		message.WriteString("\nReply with the whole corrected answer as JSON, and nothing else.")
-	case s.wrapped():
-		message.WriteString("\nCall the finish tool with the whole corrected answer as its \"value\" argument.")
-	default:
-		message.WriteString("\nCall the finish tool with the whole corrected answer.")
-	}
-	message.WriteString(" Change no files. Invent no values: if you cannot answer truthfully, say so in words.")
-	return message.String()
+	return message.String() + "\n" + RepairRules
 }

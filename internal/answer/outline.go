@@ -97,8 +97,8 @@ func (o *outline) settle(compiler *jsonschema.Compiler) (anchored []node) {
 	return anchored
 }
 
-// fragment returns the JSON pointer in a schema's address.
-func fragment(address string) jsontext.Pointer {
+// Fragment returns the JSON pointer in a schema's address.
+func Fragment(address string) jsontext.Pointer {
 	_, escaped, _ := strings.Cut(address, "#")
 	pointer, _ := url.PathUnescape(escaped)
 	return jsontext.Pointer(pointer)

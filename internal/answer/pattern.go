@@ -2,7 +2,6 @@ package answer
 
 import (
 	"fmt"
-	"time"
 
 	"github.com/dlclark/regexp2/v2"
 	"github.com/santhosh-tekuri/jsonschema/v6"
@@ -15,27 +14,23 @@ const (
 )
 
 // pattern is an ECMA-262 regular expression. Go's own lacks look-around, which Zod emits.
-type pattern struct {
-	regexp *regexp2.Regexp
-	budget *budget
-}
+type pattern struct{ *regexp2.Regexp }
 
 // patternEngine remembers what it compiles, because the validator asks for each pattern twice.
-func patternEngine(b *budget) jsonschema.RegexpEngine {
+func patternEngine() jsonschema.RegexpEngine {
 	known := map[string]jsonschema.Regexp{}
 	return func(source string) (_ jsonschema.Regexp, err error) {
 		if known[source] == nil {
-			known[source], err = compilePattern(source, b)
+			known[source], err = compilePattern(source)
 		}
 		return known[source], err
 	}
 }
 
-func compilePattern(source string, b *budget) (jsonschema.Regexp, error) {
+func compilePattern(source string) (jsonschema.Regexp, error) {
 	if len(source) > maxPatternBytes {
 		return nil, fmt.Errorf("longer than %d bytes", maxPatternBytes)
 	}
-	b.step()
 	stack := regexp2.OptionMaxBacktrackingStackSize(backtrackingSlots)
 	compiled, err := regexp2.Compile(source, regexp2.ECMAScript|regexp2.Unicode, stack)
 	if err != nil {
@@ -45,19 +40,15 @@ func compilePattern(source string, b *budget) (jsonschema.Regexp, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &pattern{compiled, b}, nil
+	return pattern{compiled}, nil
 }
-
-func (p *pattern) String() string { return p.regexp.String() }
 
 // MatchString ends the whole validation when it cannot decide. To answer "no
 // match" would let a bad value through under `not`.
-func (p *pattern) MatchString(s string) bool {
-	p.budget.step()
-	p.regexp.MatchTimeout = max(time.Until(p.budget.deadline), time.Millisecond)
-	matched, err := p.regexp.MatchString(s)
+func (p pattern) MatchString(s string) bool {
+	matched, err := p.Regexp.MatchString(s)
 	if err != nil {
-		panic(fmt.Errorf("the pattern %s backtracks too much", show(p.String())))
+		panic(overrun(fmt.Sprintf("the pattern %s backtracks too much", show(p.String()))))
 	}
 	return matched
 }

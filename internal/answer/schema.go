@@ -1,148 +1,106 @@
-// Package answer enforces a caller's JSON Schema: it compiles the schema, adapts
-// a copy for agy, finds the answer in a turn, validates it and explains a refusal.
+// Package answer enforces a caller's JSON Schema: it loads and compiles the schema,
+// finds the answer in a reply, validates it and explains a refusal. It names no agent.
+//
+// A schema can make the validator take any amount of time and memory, and the validator
+// cannot be stopped. So a caller's schema is only ever compiled and applied in a
+// worker, a child process that watches its own use of both (worker.go).
 package answer
 
 import (
+	"context"
 	"errors"
 	"fmt"
-	"maps"
-	"slices"
 	"strings"
-	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
-	"github.com/santhosh-tekuri/jsonschema/v6"
 
 	"agy-bridge/internal/fault"
-	"agy-bridge/internal/text"
 )
 
 const (
 	maxSchemaBytes = 256 << 10
 	maxSchemaDepth = 128
-	// Compiling gets the budget of an answer of this size.
-	compileAllowance = 1 << 20
-
-	// base is the schema's own address. Nothing can be loaded from it.
-	base = "mem://caller/schema.json"
+	maxAnswerDepth = 1000
+	// MaxAnswerBytes is the size of the largest answer.
+	MaxAnswerBytes = 16 << 20
 )
 
-// Schema is a compiled schema. It is safe for concurrent use.
+// Schema is a schema that is known to compile. It is plain data, and never changes.
 type Schema struct {
-	source jsontext.Value // as the caller wrote it, less white space
-	doc    map[string]any
-	root   node
-	top    []node // the root, and all that it applies to the whole value
-	budget *budget
+	// Source is the schema in one piece, without white space.
+	Source jsontext.Value
+	// Warnings point out keywords that look misspelt.
+	Warnings []string
+
+	draft int
+	// names are the properties that it names at the top of an answer.
+	names []string
 }
 
-// Compile checks a schema and prepares it for use.
-func Compile(source []byte) (*Schema, *fault.Error) {
-	s := &Schema{source: jsontext.Value(source).Clone(), budget: &budget{}}
-	if err := s.source.Format(jsontext.PreserveRawStrings(true)); err != nil {
-		return nil, invalid("is not JSON: %s", locate(source, err)).
-			WithHint("Write strict JSON, with no comments or trailing commas. Save a file as UTF-8, or as UTF-16 with a byte order mark.")
-	}
-	if len(s.source) > maxSchemaBytes {
-		return nil, invalid("is %d bytes without white space, and the limit is %d", len(s.source), maxSchemaBytes)
-	}
-	doc, problem := decode(s.source, maxSchemaDepth)
-	if problem != nil {
-		return nil, invalid("is over a limit at %s", problem)
-	}
-	if s.doc, _ = doc.(map[string]any); s.doc == nil {
-		return nil, invalid("must be a JSON object, not %s", show(doc))
-	}
-	if names := slices.Sorted(maps.Keys(s.doc)); len(names) > 0 && !slices.ContainsFunc(names, isKeyword) {
-		return nil, invalid("has no JSON Schema keyword among its keys (%s), so it would accept anything", quoteAll(names)).
-			WithHint(`This looks like an example of the answer. Describe it instead: {"type":"object","properties":{%[1]s:{"type":"string"}},"required":[%[1]s]}`, show(names[0]))
-	}
-	var outline outline
-	if err := outline.add("", s.doc); err != nil {
-		return nil, invalid("is too large: %v", err)
-	}
-
-	// The compiler cannot be stopped. The outline's limits see to it that one we
-	// walk away from ends within seconds.
-	outcome := make(chan *fault.Error, 1)
-	go func() {
-		var failure *fault.Error
-		if overrun := s.budget.spend(compileAllowance, func() { failure = s.compile(&outline) }); overrun != nil {
-			failure = invalid("does not compile: %v", overrun)
-		}
-		outcome <- failure
-	}()
-	select {
-	case failure := <-outcome:
-		if failure != nil {
-			return nil, failure
-		}
-		return s, nil
-	case <-time.After(timeFor(compileAllowance)):
-		return nil, invalid("does not compile: %v", errOutOfTime)
-	}
+// Compile checks a schema, which loads nothing from anywhere.
+func Compile(ctx context.Context, source []byte) (*Schema, *fault.Error) {
+	schema, _, err := compile(ctx, source)
+	return schema, err
 }
 
-func (s *Schema) compile(outline *outline) *fault.Error {
-	compiler, root, err := s.compileAs(jsonschema.Draft2020)
+// compile also says whether the trouble is a reference to another document.
+func compile(ctx context.Context, source []byte) (_ *Schema, refersOutside bool, _ *fault.Error) {
+	compact := jsontext.Value(source).Clone()
+	if err := compact.Format(jsontext.PreserveRawStrings(true)); err != nil {
+		return nil, false, invalid("is not JSON: %s", locate(source, err)).WithHint(strictJSONHint)
+	}
+	if len(compact) > maxSchemaBytes {
+		return nil, false, invalid("is %d bytes without white space, and the limit is %d", len(compact), maxSchemaBytes)
+	}
+	if _, problem := decode(compact, maxSchemaDepth); problem != nil {
+		return nil, false, invalid("is over a limit at %s", problem)
+	}
+	compact = applyNullable(compact)
+	reply := askWorker(ctx, job{Schema: compact})
+	switch {
+	case reply.Overrun != "":
+		return nil, false, invalid("does not compile: %s", reply.Overrun)
+	case reply.Err != nil:
+		return nil, reply.RefersOutside, reply.Err
+	}
+	return &Schema{Source: compact, Warnings: misspellings(compact), draft: reply.Draft, names: reply.Names}, false, nil
+}
+
+const strictJSONHint = "Write strict JSON, with no comments or trailing commas. Save a file as UTF-8, or as UTF-16 with a byte order mark."
+
+// Validate judges one JSON value.
+func (s *Schema) Validate(ctx context.Context, value jsontext.Value) Verdict {
+	if len(value) > MaxAnswerBytes {
+		return Verdict{Err: fault.New(fault.OutputTooLarge, "the answer is over %d MiB", MaxAnswerBytes>>20)}
+	}
+	reply := askWorker(ctx, job{Schema: s.Source, Value: value})
+	if reply.Overrun != "" {
+		verdict := Refuse(value, "cannot be checked against this schema: "+reply.Overrun)
+		verdict.Undecided = true
+		return verdict
+	}
+	return Verdict{Value: value, Violations: reply.Violations, More: reply.More, Err: reply.Err}
+}
+
+// Trusted compiles one of the program's own schemas, which are known to be cheap and so
+// need no worker. The function that it returns lists a value's violations.
+func Trusted(source []byte) func(jsontext.Value) []fault.Violation {
+	v, err := newValidator(source)
 	if err != nil {
-		return s.explainCompile(err)
+		panic(err.Error)
 	}
-	s.root, s.top = root, slices.Collect(maps.Keys(reach([]node{root}, inPlace)))
-	if err := bound(root, outline.settle(compiler), s.budget); err != nil {
-		return invalid("%v", err)
-	}
-	return nil
-}
-
-// compileAs compiles the schema, as fallback if it names no draft itself.
-func (s *Schema) compileAs(fallback *jsonschema.Draft) (*jsonschema.Compiler, node, error) {
-	compiler := jsonschema.NewCompiler()
-	compiler.DefaultDraft(fallback)
-	compiler.UseLoader(nil) // the default one reads local files
-	compiler.AssertFormat()
-	compiler.UseRegexpEngine(patternEngine(s.budget))
-	if err := compiler.AddResource(base, s.doc); err != nil {
-		return nil, nil, err
-	}
-	root, err := compiler.Compile(base)
-	return compiler, root, err
-}
-
-func (s *Schema) explainCompile(err error) *fault.Error {
-	if outside, ok := errors.AsType[*jsonschema.LoadURLError](err); ok {
-		return invalid("refers to %s, which is outside it", relative(outside.URL)).
-			WithHint("Nothing is loaded from files or the network. Copy what it needs into $defs. $schema must name draft 4, 6, 7, 2019-09 or 2020-12.")
-	}
-	malformed, ok := errors.AsType[*jsonschema.SchemaValidationError](err)
-	if !ok {
-		return invalid("does not compile: %s", relative(err.Error()))
-	}
-	at := fragment(malformed.URL)
-	violations, _ := explain(malformed.Err, lookup(s.doc, slices.Collect(at.Tokens())))
-	lines := make([]string, len(violations))
-	for i, v := range violations {
-		v.Path = string(at) + v.Path
-		lines[i] = v.String()
-	}
-	failure := invalid("is malformed at %s", strings.Join(lines, "; "))
-	if _, named := s.doc["$schema"]; !named {
-		for _, older := range []*jsonschema.Draft{jsonschema.Draft7, jsonschema.Draft4} {
-			if _, _, err := s.compileAs(older); err == nil {
-				return failure.WithHint(`This is an older draft's syntax, and the default is 2020-12. Add "$schema": "%s#".`, older)
-			}
+	return func(source jsontext.Value) []fault.Violation {
+		value, problem := decode(source, maxAnswerDepth)
+		if problem != nil {
+			return []fault.Violation{*problem}
 		}
+		violations, _ := v.validate(value)
+		return violations
 	}
-	return failure
 }
 
 func invalid(format string, args ...any) *fault.Error {
 	return fault.New(fault.InvalidSchema, "the schema "+format, args...)
-}
-
-// relative hides our made-up base address, which would mean nothing to the caller.
-func relative(s string) string {
-	return text.Clip(strings.NewReplacer(base, "", "mem://caller/", "").Replace(s), 1000)
 }
 
 // locate describes a JSON syntax error by its line and column.
@@ -155,15 +113,3 @@ func locate(source []byte, err error) string {
 	column := len([]rune(before[strings.LastIndexByte(before, '\n')+1:])) + 1
 	return fmt.Sprintf("line %d, column %d: %v", strings.Count(before, "\n")+1, column, syntax.Err)
 }
-
-// keywords are those of drafts 4 to 2020-12.
-var keywords = strings.Fields(`
-	$anchor $comment $defs $dynamicAnchor $dynamicRef $id $recursiveAnchor $recursiveRef $ref $schema
-	$vocabulary additionalItems additionalProperties allOf anyOf const contains contentEncoding
-	contentMediaType contentSchema default definitions dependencies dependentRequired dependentSchemas
-	deprecated description else enum examples exclusiveMaximum exclusiveMinimum format id if items
-	maxContains maxItems maxLength maxProperties maximum minContains minItems minLength minProperties
-	minimum multipleOf not oneOf pattern patternProperties prefixItems properties propertyNames readOnly
-	required then title type unevaluatedItems unevaluatedProperties uniqueItems writeOnly`)
-
-func isKeyword(name string) bool { return slices.Contains(keywords, name) }

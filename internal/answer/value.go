@@ -5,9 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"maps"
-	"math/big"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -94,58 +91,20 @@ func number(literal string) (json.Number, error) {
 	return json.Number(literal), nil
 }
 
-// exact writes a number in lowest terms: 1.50 and 15e-1 both give "3/2".
-func exact(n json.Number) string {
-	if n != "-0" && !strings.ContainsAny(string(n), ".eE") {
-		return string(n)
-	}
-	rational, _ := new(big.Rat).SetString(string(n))
-	return rational.RatString()
-}
-
-// appendKey appends bytes that two values share exactly when JSON Schema calls them equal.
-func appendKey(key []byte, value any) []byte {
-	switch value := value.(type) {
+// countValues counts value and all that is inside it.
+func countValues(value any) int {
+	count := 1
+	switch container := value.(type) {
 	case map[string]any:
-		key = append(key, '{')
-		for _, name := range slices.Sorted(maps.Keys(value)) {
-			key = appendKey(appendKey(key, name), value[name])
+		for _, member := range container {
+			count += countValues(member)
 		}
-		return append(key, '}')
 	case []any:
-		key = append(key, '[')
-		for _, item := range value {
-			key = appendKey(key, item)
+		for _, item := range container {
+			count += countValues(item)
 		}
-		return append(key, ']')
-	case string:
-		key = strconv.AppendInt(append(key, '"'), int64(len(value)), 10)
-		return append(append(key, ':'), value...)
-	case json.Number:
-		return append(append(key, '#'), exact(value)...)
-	case bool:
-		return strconv.AppendBool(key, value)
-	default:
-		return append(key, 'n')
 	}
-}
-
-// hasType reports whether value is of the JSON Schema type called name.
-func hasType(value any, name string) bool {
-	switch value := value.(type) {
-	case map[string]any:
-		return name == "object"
-	case []any:
-		return name == "array"
-	case string:
-		return name == "string"
-	case json.Number:
-		return name == "number" || name == "integer" && !strings.Contains(exact(value), "/")
-	case bool:
-		return name == "boolean"
-	default:
-		return name == "null"
-	}
+	return count
 }
 
 // lookup follows a path that the validator reported.
@@ -155,8 +114,9 @@ func lookup(value any, path []string) any {
 		case map[string]any:
 			value = container[token]
 		case []any:
-			index, _ := strconv.Atoi(token)
-			value = container[index]
+			if index, err := strconv.Atoi(token); err == nil && index < len(container) {
+				value = container[index]
+			}
 		}
 	}
 	return value

@@ -11,22 +11,24 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
+	"agy-bridge/internal/answer"
 	"agy-bridge/internal/fault"
 	"agy-bridge/internal/text"
 	"agy-bridge/schemas"
 )
 
-// parseRequest reads a tool call's arguments. No client validates them and models
+// ParseRequest reads a tool call's arguments. No client validates them and models
 // send them loosely: null and "" mean absent, and any value may come as a JSON string.
-func parseRequest(source []byte) (Request, *fault.Error) {
+func ParseRequest(source []byte) (Request, *fault.Error) {
 	arguments, err := split(source)
 	if err != nil {
 		return Request{}, err
 	}
+	delete(arguments, "wait_for_previous") // Gemini CLI adds this to every call, for its own use.
 	var request Request
 	for _, name := range slices.Sorted(maps.Keys(arguments)) {
 		declared, known := argumentTypes()[name]
-		if !known { // a misspelt json_schema must not turn enforcement off
+		if !known { // A misspelt json_schema must not turn enforcement off.
 			return Request{}, fault.New(fault.InvalidArgument, "unknown argument %q", text.Clip(name, 100)).
 				WithHint("The arguments are %s.", strings.Join(slices.Sorted(maps.Keys(argumentTypes())), ", "))
 		}
@@ -50,8 +52,8 @@ func parseRequest(source []byte) (Request, *fault.Error) {
 	}
 
 	// Duplicate keys are for the validation to name. A lone surrogate becomes U+FFFD.
-	normal, _ := json.Marshal(arguments, jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
-	if violations := inputSchema().Validate(normal).Violations; violations != nil {
+	normal, _ := json.Marshal(arguments, answer.Lenient)
+	if violations := checkInput()(normal); violations != nil {
 		problems := make([]string, len(violations))
 		for i, v := range violations {
 			problems[i] = strings.TrimPrefix(v.String(), "/")
@@ -72,7 +74,7 @@ func onlyCollects(request Request, arguments map[string]jsontext.Value) *fault.E
 	if request.JSONSchema != nil {
 		return conflictsWithRunID("jsonSchema")
 	}
-	defaults := map[string]string{"sandbox": "true", "readOnly": "false", "addDirs": "[]"}
+	defaults := map[string]string{"sandbox": "true", "readOnly": "false", "isolate": "false", "addDirs": "[]", "items": "[]", "timeout": "0"}
 	for _, name := range slices.Sorted(maps.Keys(arguments)) {
 		collects := name == "runId" || name == "wait" || name == "cancel"
 		if !collects && string(arguments[name]) != defaults[name] {
@@ -89,24 +91,16 @@ func conflictsWithRunID(name string) *fault.Error {
 
 // split takes the arguments apart, leaving whatever is inside each value for later.
 func split(source []byte) (map[string]jsontext.Value, *fault.Error) {
-	arguments := map[string]jsontext.Value{}
-	decoder := jsontext.NewDecoder(bytes.NewBuffer(source), jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
-	if open, err := decoder.ReadToken(); err != nil || open.Kind() == 'n' {
-		return arguments, nil
-	} else if open.Kind() != '{' {
+	members := answer.Members(source)
+	if kind := jsontext.Value(source).Kind(); members == nil && kind != 'n' && len(bytes.TrimSpace(source)) > 0 {
 		return nil, fault.New(fault.InvalidArgument, "the arguments must be a JSON object")
 	}
-	for decoder.PeekKind() == '"' {
-		token, _ := decoder.ReadToken()
-		name := token.String()
-		value, err := decoder.ReadValue()
-		if err != nil {
-			return nil, badArgument(name, "is not JSON")
-		}
-		if arguments[name] != nil {
-			return nil, badArgument(name, "is given twice")
-		}
-		arguments[name] = value.Clone()
+	if name, repeats := members.Repeated(); repeats {
+		return nil, badArgument(text.Clip(name, 100), "is given twice")
+	}
+	arguments := make(map[string]jsontext.Value, len(members))
+	for _, m := range members {
+		arguments[m.Name] = m.Value
 	}
 	return arguments, nil
 }
@@ -115,7 +109,8 @@ func badArgument(name, format string, args ...any) *fault.Error {
 	return fault.New(fault.InvalidArgument, "%s "+format, append([]any{name}, args...)...)
 }
 
-var inputSchema = compileOnce(schemas.Input)
+// checkInput compiles our own schema on the first call, to start up sooner.
+var checkInput = sync.OnceValue(func() func(jsontext.Value) []fault.Violation { return answer.Trusted(schemas.Input) })
 
 type declaration struct {
 	Type string `json:"type"`

@@ -1,244 +1,232 @@
 package bridge
 
 import (
-	"cmp"
 	"context"
-	"fmt"
+	"os"
+	"path/filepath"
 	"slices"
-	"strings"
-	"time"
+	"sync"
 
-	"github.com/go-json-experiment/json/jsontext"
-
-	"agy-bridge/internal/agy"
-	"agy-bridge/internal/answer"
+	"agy-bridge/internal/agent"
 	"agy-bridge/internal/fault"
+	"agy-bridge/internal/runs"
 )
 
-// deadlineMargin lets agy's own timeout fire first, since that one ends the turn in good order.
-const deadlineMargin = 5 * time.Second
-
-// call is one request's dealings with agy: its first turn and any repairs.
+// call is one accepted request, from its place in the queue to its result. Only the
+// goroutine that executes it uses it.
 type call struct {
-	plan
 	bridge  *Bridge
+	request Request
 	run     *run
-	ticket  *ticket
-	patient bool // it queues for as long as it takes
+	plan    *plan
+	brief   brief
 
-	process  *agy.Process
-	deadline *time.Timer
+	// place is its ticket for the conversation that it continues, and note is what that conversation's last call left.
+	place *ticket
+	note  runs.Conversation
+	// conversations are those that it has locked and made its own.
+	conversations []string
 
-	work     agy.Work
-	attempts int
-	numTurns int
-	response string
-	output   jsontext.Value
+	// inLine is closed once it is waiting or working, so that a later call cannot overtake it.
+	inLine     chan struct{}
+	markInLine func()
+
+	releases []func()
 	warnings []string
 }
 
-// execute runs the call, and releases its process and its place in the queue.
-func (c *call) execute(ctx context.Context) (result Result) {
-	defer c.bridge.queue.leave(c.ticket)
+// accept makes every check that needs no agent, and records the run. It takes over place.
+func (b *Bridge) accept(ctx context.Context, request Request, place *ticket) (_ *call, err *fault.Error) {
+	c := &call{bridge: b, request: request, place: place, inLine: make(chan struct{})}
+	c.markInLine = sync.OnceFunc(func() { close(c.inLine) })
+	claim := b.store().NewClaim()
+	c.hold(claim.Release)
+	c.hold(place.leave)
 	defer func() {
-		// Whether a refusal carries over to a process's next turn is unknown.
-		if c.process != nil && !c.process.Closed() && result.Status == Success && len(c.work.Denied) == 0 &&
-			c.launch.Conversation != "" && !c.launch.Continues() {
-			c.bridge.pool.keep(c.launch.Conversation, c.process)
-		} else if c.process != nil {
-			c.process.Close(ctx)
+		if c.run == nil {
+			c.release()
 		}
 	}()
-	defer c.bridge.contain(func(err *fault.Error) { result = c.result(err) })
-
-	err := c.awaitTurn(ctx)
-	if err == nil {
-		err = c.converse(ctx)
+	c.readNote()
+	if err := c.prepare(ctx, claim.Scratch()); err != nil {
+		return nil, err
 	}
-	return c.result(err)
+	if err := b.checkRoom(c.plan, place); err != nil {
+		return nil, err
+	}
+	c.run = newRun(b.lifetime, claim, c.plan)
+	return c, nil
 }
 
-func (c *call) awaitTurn(ctx context.Context) *fault.Error {
-	select {
-	case <-c.ticket.ready:
-		return nil
-	default:
-		c.run.report("waiting for other calls to finish")
+func (c *call) readNote() {
+	if c.request.ConversationID == "" {
+		return
 	}
-	var limit <-chan time.Time
-	if !c.patient {
-		limit = time.After(c.launch.Timeout)
-	}
-	select {
-	case <-c.ticket.ready:
-		return nil
-	case <-limit:
-		return fault.New(fault.Busy, "other calls held every slot, or this conversation, for %s", c.launch.Timeout)
-	case <-ctx.Done():
-		return fault.Stopped(ctx)
+	var err error
+	if c.note, err = c.bridge.store().Conversation(c.request.ConversationID); err != nil {
+		c.note.ReadOnly = true
+		c.warnings = append(c.warnings, "the conversation is taken to be read-only unless the call says otherwise: "+err.Error())
 	}
 }
 
-// converse sends the prompt, then the violations of each answer until one conforms.
-func (c *call) converse(ctx context.Context) *fault.Error {
-	c.process = c.bridge.pool.take(c.launch.Conversation)
-	ctx, expire := context.WithCancelCause(ctx)
-	defer expire(nil)
-	timeout := c.launch.Timeout
-	c.deadline = time.AfterFunc(timeout+deadlineMargin, func() {
-		expire(fault.New(fault.Timeout, "agy was stopped, %s after its timeout of %s", deadlineMargin, timeout))
-	})
-	defer c.deadline.Stop()
-
-	for message := c.message; ; {
-		turn, err := c.ask(ctx, message)
-		if err != nil {
-			return err
-		}
-		c.note(turn)
-		if c.schema == nil || turn.Err != nil && turn.Err.Code != fault.NoAnswer {
-			return turn.Err
-		}
-		if turn.Err != nil { // any text is unfinished, and a missing answer is worth a repair
-			turn.Text = ""
-		}
-		verdict := c.schema.Judge(turn.Structured, turn.Text)
-		if verdict.Violations == nil {
-			c.output, c.response = verdict.Value, turn.Text
-			return nil
-		}
-		if strings.TrimSpace(turn.Text) == "" {
-			c.response = cmp.Or(string(verdict.Value), c.response)
-		}
-		// With no id, a repair could reach a new agy that has never seen the task.
-		if c.attempts > c.bridge.config.MaxRepairs || verdict.Undecided || c.launch.Conversation == "" {
-			return c.violation(verdict)
-		}
-		c.run.report("asking agy to repair its answer: " + verdict.Violations[0].String())
-		message = c.schema.Repair(verdict, c.launch.Schema != nil)
+func (c *call) prepare(ctx context.Context, scratch string) *fault.Error {
+	p, err := c.bridge.plan(ctx, c.request, c.note.Inherited)
+	switch {
+	case err != nil:
+		return err
+	case p.request.Items != nil:
+		c.plan = p
+		return checkItems(p)
 	}
-}
-
-// ask gets one turn from agy. It sends the message again only when it cannot have run.
-func (c *call) ask(ctx context.Context, message string) (agy.Turn, *fault.Error) {
-	for {
-		if err := c.prepareProcess(ctx); err != nil {
-			return agy.Turn{}, err
-		}
-		turn := c.process.Ask(ctx, message, &c.work, c)
-		switch {
-		case turn.NotRun == agy.Undelivered && c.launch.Conversation != "":
-		case turn.NotRun == agy.SettingsRefused && c.launch.Access == agy.Sandboxed && !c.launch.NoSettings:
-			c.launch.NoSettings = true
-			c.warn("this agy has no --settings flag, so it may refuse sandboxed commands; they need agy 1.4.10 or later")
-		case turn.NotRun == agy.SchemaRefused && c.launch.Schema != nil:
-			c.launch.Schema = nil
-			c.run.setConversation(c.launch.Conversation) // not the one that was refused
-			c.warn("agy refused the schema, so it went in the prompt; the answer is validated all the same")
-			instruction := c.schema.Instruction()
-			if message += instruction; len(message) > agy.MaxMessageBytes {
-				return agy.Turn{}, fault.New(fault.InvalidSchema, "agy refused the schema, and at %d bytes it does not fit after the prompt. agy said: %s", len(instruction), turn.Err.Message).
-					WithHint("Simplify the schema or shorten the prompt: together they may take %d bytes.", agy.MaxMessageBytes)
-			}
-		default:
-			return turn, nil
-		}
-	}
-}
-
-// prepareProcess leaves c with a process that fits its launch.
-func (c *call) prepareProcess(ctx context.Context) (err *fault.Error) {
-	if c.process != nil && !c.process.Serves(c.launch) {
-		c.process.Close(ctx)
-		c.process = nil
-	}
-	if ctx.Err() != nil {
-		return fault.Stopped(ctx)
-	}
-	if c.process == nil || c.attempts == 0 {
-		if err := c.bridge.config.admit(&c.launch); err != nil {
-			return err
-		}
-	}
-	if c.process == nil {
-		c.run.report("starting agy")
-		c.process, err = agy.Start(c.launch, c.bridge.config.Log)
-	} else if c.attempts == 0 {
-		c.run.report("agy is working")
-	}
-	c.restartClock()
+	c.plan = p
+	c.brief, err = writeBrief(ctx, p, scratch)
 	return err
 }
 
-// restartClock keeps agy's start-up off the caller's time. Repairs share what is left.
-func (c *call) restartClock() {
-	if c.attempts == 0 {
-		c.deadline.Reset(c.launch.Timeout + deadlineMargin)
+// catchUp takes in the turns that the conversation had while this call waited for it.
+func (c *call) catchUp(ctx context.Context) *fault.Error {
+	planned := c.note.Inherited
+	c.readNote()
+	if c.note.LastRun != "" && c.note.Copy != "" { // If its server died, its patch must be made before the copy moves on.
+		c.bridge.awaitRecovery(ctx, c.note.LastRun)
+	}
+	if c.note.Inherited == planned {
+		return nil
+	}
+	_ = os.RemoveAll(c.run.claim.Scratch()) // If this fails, so does what is written there next.
+	err := c.prepare(ctx, c.run.claim.Scratch())
+	c.run.update(func(s *runs.Run) { s.Options = c.plan.options() })
+	return err
+}
+
+// hold notes something to release once the result is out.
+func (c *call) hold(release func()) { c.releases = append(c.releases, release) }
+
+func (c *call) release() {
+	for _, release := range slices.Backward(c.releases) {
+		release()
 	}
 }
 
-// Ready implements agy.Watcher.
-func (c *call) Ready(conversation string) {
-	c.restartClock()
-	c.join(conversation)
-	c.run.report("agy is working")
+// execute runs the call to its result.
+func (c *call) execute() (result Result) {
+	defer c.markInLine()
+	defer c.bridge.recoverPanic(func(err *fault.Error) { result = c.run.snapshot().failed(err) })
+	ctx := c.run.ctx
+	if c.request.Items != nil {
+		c.markInLine()
+		result = c.askItems(ctx)
+	} else if err := c.waitForTurn(ctx); err != nil {
+		result = c.resultOf(nil, err)
+	} else {
+		result = c.ask(ctx)
+	}
+	result.warn(slices.Concat(c.plan.warnings, c.brief.warnings, c.warnings)...)
+	return result
 }
 
-// Doing implements agy.Watcher.
-func (c *call) Doing(activity string) { c.run.report(activity) }
+// ask puts the call's one question to the agent, and reports what changed.
+func (c *call) ask(ctx context.Context) Result {
+	spec, message := c.plan.spec, c.brief.message
+	if c.brief.attachment != "" {
+		spec.Readable = []string{filepath.Dir(c.brief.attachment)}
+	}
+	var edits edits
+	if c.plan.isolate {
+		var err *fault.Error
+		if edits, spec, err = c.isolate(ctx, spec); err != nil {
+			return c.resultOf(nil, err)
+		}
+	}
+	message.Text += whereabouts(c.plan, edits)
 
-// join locks a conversation before anyone can learn its id from the run.
-func (c *call) join(conversation string) {
-	c.bridge.queue.claim(c.ticket, conversation)
+	var turns []agent.Turn
+	q := &question{schema: spec.Schema, brief: c.brief, isReview: c.request.JSONSchemaFile == ReviewSchema}
+	session, err := c.bridge.open(ctx, c.plan, spec, c.note.LastRun, c.run)
+	if err == nil {
+		kept := false
+		closeSession := sync.OnceFunc(func() {
+			if !kept {
+				session.Close(ctx)
+			}
+		})
+		defer closeSession() // This covers a panic.
+		if c.plan.mayEdit() && !c.plan.isolate {
+			edits = c.track(ctx) // The agent is starting up meanwhile, and has been sent nothing.
+		}
+		if spec.Conversation != "" {
+			c.adopt(spec.Conversation)
+		}
+		turns, err = c.bridge.converse(ctx, c.plan, spec, session, message, q, observer{c.run, edits.inWorkspace, c.adopt})
+		kept = err == nil && c.keep(spec, session, turns)
+		closeSession() // Nothing may be editing while the changes are read.
+	}
+
+	result := c.resultOf(turns, err)
+	q.addAnswer(&result)
+	c.hold(edits.report(ctx, &result, c.run.claim.PatchPath(), turns))
+	return result
+}
+
+// open returns a session for spec: an idle one if that changes nothing, or else a new one.
+func (b *Bridge) open(ctx context.Context, p *plan, spec agent.Spec, lastRun string, r *run) (agent.Session, *fault.Error) {
+	if ctx.Err() != nil {
+		return nil, fault.Stopped(ctx)
+	}
+	if err := b.guard(ctx, p, spec); err != nil {
+		return nil, err
+	}
+	if session := b.pool.take(launch{p.backend, spec}, lastRun); session != nil {
+		return session, nil
+	}
+	if p.request.Items == nil {
+		r.report("starting " + p.backend.Traits().Name)
+	}
+	return p.backend.Start(ctx, spec)
+}
+
+// keep hands a session that has succeeded to the pool, if a follow-up could use it.
+func (c *call) keep(spec agent.Spec, session agent.Session, turns []agent.Turn) bool {
+	traits := c.plan.backend.Traits()
+	spec.Conversation = turns[len(turns)-1].Conversation
+	// A copy and an attachment go when the call ends. Whether a refusal carries over to a process's next turn is unknown.
+	if !traits.SlowToStart || traits.JoinsLatest || spec.Conversation == "" || spec.Readable != nil || agent.Refusals(toolsOf(turns)) != nil {
+		return false
+	}
+	c.bridge.pool.keep(launch{c.plan.backend, spec}, c.run.claim.ID, session)
+	return true
+}
+
+// adopt makes this call a conversation's last, and then publishes its id.
+func (c *call) adopt(conversation string) {
+	c.run.report(c.plan.backend.Traits().Name + " is working")
+	if conversation == "" || slices.Contains(c.conversations, conversation) {
+		return
+	}
+	if c.conversations = append(c.conversations, conversation); conversation != c.request.ConversationID {
+		c.lockNew(conversation)
+	}
+	note := runs.Conversation{Inherited: c.plan.inherited()}
+	if c.plan.isolate || !c.plan.mayEdit() { // After an edit of the workspace itself, the old copy is out of date.
+		note.Copy, note.Root = c.note.Copy, c.note.Root
+	}
+	if err := c.run.claim.SaveConversation(conversation, note); err != nil {
+		c.warnings = append(c.warnings, "a follow-up through another server will not inherit this call's options: "+err.Error())
+	}
 	c.run.setConversation(conversation)
 }
 
-func (c *call) note(turn agy.Turn) {
-	c.attempts++
-	c.launch.Conversation = turn.Conversation
-	c.join(turn.Conversation)
-	c.numTurns = cmp.Or(turn.NumTurns, c.numTurns)
-	c.response = cmp.Or(turn.Text, c.response)
-	if turn.Err != nil && turn.Text == "" { // it will not be judged, so this is all there is to show
-		c.response = cmp.Or(string(turn.Structured), c.response)
-	}
-	for _, warning := range turn.Warnings {
-		c.warn(warning)
-	}
-}
-
-func (c *call) warn(warning string) {
-	if !slices.Contains(c.warnings, warning) {
-		c.warnings = append(c.warnings, warning)
-	}
-}
-
-func (c *call) violation(verdict answer.Verdict) *fault.Error {
-	message := fmt.Sprintf("no answer satisfied the schema in %d attempt(s); the last failed at %s", c.attempts, verdict.Violations[0])
-	if verdict.More {
-		message += fmt.Sprintf(". Only the first %d violations are listed", len(verdict.Violations))
-	}
-	err := fault.New(fault.SchemaViolation, "%s", message)
-	err.Violations = verdict.Violations
-	if verdict.Undecided {
-		err.Hint = "Do not act on response. Simplify the schema's patterns and nested unions, or ask for a smaller answer."
-	}
-	return err
-}
-
-func (c *call) result(err *fault.Error) Result {
-	if c.work.Truncated {
-		c.warn("deniedActions, toolCalls or editedFiles is cut short")
-	}
-	r := c.run.snapshot()
-	r.Status, r.StructuredOutput, r.Response, r.Warnings = Success, c.output, c.response, c.warnings
-	r.NumTurns, r.Attempts = c.numTurns, c.attempts
-	r.DeniedActions, r.ToolCalls, r.EditedFiles = c.work.Denied, c.work.ToolCalls, c.work.EditedFiles
-	if c.work.Usage != (agy.Usage{}) {
-		r.Usage = new(c.work.Usage)
+// resultOf describes the turns of a call that ended with err, which may be nil.
+func (c *call) resultOf(turns []agent.Turn, err *fault.Error) Result {
+	result := summarize(turns)
+	result.setConversation(c.request.ConversationID)
+	if len(turns) > 0 {
+		last := turns[len(turns)-1].Conversation
+		c.adopt(last) // A result can come with no init before it.
+		result.setConversation(last)
 	}
 	if err != nil {
-		return r.failed(err)
+		return result.failed(advise(err, result.ConversationID != nil, mayHaveActed(toolsOf(turns)), c.plan.mayEdit()))
 	}
-	return r
+	return result
 }

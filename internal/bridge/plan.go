@@ -1,114 +1,204 @@
 package bridge
 
 import (
-	"errors"
-	"io/fs"
+	"cmp"
+	"context"
+	"fmt"
 	"math"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 	"time"
 	"unicode"
 
-	"agy-bridge/internal/agy"
+	"agy-bridge/internal/agent"
 	"agy-bridge/internal/answer"
 	"agy-bridge/internal/fault"
+	"agy-bridge/internal/runs"
 	"agy-bridge/internal/text"
+	"agy-bridge/internal/workspace"
 	"agy-bridge/schemas"
 )
 
-const (
-	// BuiltInSchema is the jsonSchemaFile that means schemas/review.json.
-	BuiltInSchema = "review"
-	// MaxSchemaFileBytes leaves room to indent the largest schema.
-	MaxSchemaFileBytes = 4 << 20
+// ReviewSchema is the jsonSchemaFile that means schemas/review.json.
+const ReviewSchema = "review"
 
-	// Without this, agy spends its turn trying to list and search through commands.
-	readOnlyNote = "\n\nThis session is read-only: you cannot run commands, list or search directories, or change files, so open only the files named above."
-)
-
-// plan is a request that has passed every check that needs no agy.
+// plan is a request that has passed every check that needs no agent. It never changes.
 type plan struct {
-	launch  agy.Launch
-	message string
-	schema  *answer.Schema
+	// request has what it inherits filled in.
+	request Request
+	backend agent.Backend
+	// spec names the user's own directories, even for an isolated call.
+	spec    agent.Spec
+	isolate bool
+	trees   []tree
+
+	warnings []string
 }
 
-func (c *Config) plan(request Request, env []string) (p plan, err *fault.Error) {
-	if err := checkArguments(request); err != nil {
-		return p, err
+// tree is a working tree that the workspace touches, or a directory outside any.
+type tree struct {
+	dir string
+	// repository is nil outside one, and then whyNot says what stands in the way.
+	repository *workspace.Repository
+	whyNot     error
+}
+
+func (p *plan) mayEdit() bool { return p.spec.Access != agent.ReadOnly }
+
+// inherited is what this call passes on to a follow-up.
+func (p *plan) inherited() runs.Inherited {
+	return runs.Inherited{Backend: p.backend.Traits().Name, Model: p.request.Model, ReadOnly: !p.mayEdit(), Isolate: p.isolate}
+}
+
+// plan checks a request. last is what the conversation's last call passed on.
+func (b *Bridge) plan(ctx context.Context, request Request, last runs.Inherited) (_ *plan, err *fault.Error) {
+	c := &b.config
+	if err := cmp.Or(checkArguments(request), c.checkAccess(request)); err != nil {
+		return nil, err
 	}
-	p.message = request.Prompt
-	p.launch = agy.Launch{
-		Env: env, Extra: c.AgyFlags, Conversation: request.ConversationID, Timeout: c.Timeout,
-		Model: request.Model, Effort: request.Effort, Agent: request.Agent, Mode: request.Mode,
+	if request, err = c.inherit(request, last); err != nil {
+		return nil, err
 	}
-	if request.Timeout > c.MaxTimeout.Seconds() {
-		return p, badArgument("timeout", "is over this server's limit of %g seconds", c.MaxTimeout.Seconds())
-	} else if request.Timeout > 0 { // rounded up, because to agy 0 means no limit
-		p.launch.Timeout = time.Duration(math.Ceil(request.Timeout*1000)) * time.Millisecond
+	p := &plan{request: request, isolate: isTrue(request.Isolate)}
+	if p.backend, err = c.backend(request.Backend); err != nil {
+		return nil, err
 	}
-	if p.launch.Dirs, err = workspace(request); err != nil {
-		return p, err
+	if p.spec, err = c.spec(request, p.backend); err != nil {
+		return nil, err
 	}
-	switch {
-	case request.ReadOnly:
-		p.launch.Access = agy.ReadOnly
-		p.message += readOnlyNote
-	case request.Sandbox != nil && !*request.Sandbox:
-		p.launch.Access = agy.Unrestricted
+	if err := b.guard(ctx, p, p.spec); err != nil {
+		return nil, err
 	}
-	if err := c.admit(&p.launch); err != nil {
-		return p, err
+	if p.mayEdit() || request.Diff != "" || request.JSONSchemaFile != "" {
+		p.trees = c.findTrees(ctx, p.spec.Dirs)
 	}
-	if p.schema, err = loadSchema(request, p.launch.Dirs[0]); err != nil {
-		return p, err
+	for name, needsRepository := range map[string]bool{"isolate": p.isolate, "diff": request.Diff != ""} {
+		if needsRepository && p.trees[0].repository == nil {
+			return nil, badArgument(name, "needs cwd to be in a git repository, but %v", p.trees[0].whyNot)
+		}
 	}
-	if p.schema != nil {
-		p.launch.Schema = p.schema.ForAgy()
+	if p.spec.Schema, err = c.loadSchema(ctx, p); err != nil {
+		return nil, err
 	}
-	p.launch.Path, err = agy.Find(c.Agy)
+	if p.spec.Schema != nil {
+		p.warnings = p.spec.Schema.Warnings
+	}
+	_, err = p.backend.Program(ctx)
 	return p, err
 }
 
 // checkArguments holds the rules that the input schema cannot state.
 func checkArguments(r Request) *fault.Error {
-	switch {
+	switch prompt := strings.TrimSpace(cmp.Or(r.Prompt, r.Input)); {
 	case r.Cancel:
 		return badArgument("cancel", "needs runId")
-	case strings.TrimSpace(r.Prompt) == "":
+	case prompt == "":
 		return badArgument("prompt", "is required")
-	case len(r.Prompt) > agy.MaxMessageBytes:
-		return badArgument("prompt", "is %d bytes, and agy would cut it at about %d", len(r.Prompt), agy.MaxMessageBytes).
-			WithHint("Save the bulk to a file in cwd, and name that file in the prompt.")
-	case r.Mode == agy.PlanMode && strings.HasPrefix(strings.TrimSpace(r.Prompt), "/"):
+	case r.Mode == agent.PlanMode && strings.HasPrefix(prompt, "/"):
 		return badArgument("prompt", `cannot start with "/" when mode is plan: agy would run it as a command`)
 	case r.Cwd == "":
 		return badArgument("cwd", "is required")
-	case r.ReadOnly && r.Sandbox != nil && !*r.Sandbox:
-		return badArgument("readOnly", "conflicts with sandbox: false")
-	case r.ReadOnly && r.Mode != "":
-		return badArgument("readOnly", "conflicts with mode")
 	case r.JSONSchema != nil && r.JSONSchemaFile != "":
 		return badArgument("jsonSchemaFile", "conflicts with jsonSchema")
+	case r.Items != nil && len(r.Items) == 0:
+		return badArgument("items", "is empty")
+	case r.Items != nil && r.JSONSchema == nil && r.JSONSchemaFile == "":
+		return badArgument("items", "needs jsonSchema or jsonSchemaFile, which describes one item's answer")
 	}
-	for _, word := range [][2]string{{"model", r.Model}, {"agent", r.Agent}, {"conversationId", r.ConversationID}} {
+	for _, word := range [][2]string{{"model", r.Model}, {"agent", r.Agent}, {"conversationId", r.ConversationID}, {"diff", r.Diff}} {
 		if strings.ContainsFunc(word[1], unicode.IsControl) {
 			return badArgument(word[0], "has a control character")
 		}
 	}
+	if name, other := conflict(r); name != "" {
+		return badArgument(name, "conflicts with %s", other)
+	}
 	return nil
 }
 
-// workspace resolves links, so that the directories we check are the ones agy gets.
-func workspace(r Request) (dirs []string, _ *fault.Error) {
+// conflict returns two arguments that cannot go together, if there are any.
+func conflict(r Request) (name, other string) {
+	given := map[string]bool{
+		"readOnly": isTrue(r.ReadOnly), "readOnly: false": isFalse(r.ReadOnly), "sandbox: false": isFalse(r.Sandbox), "isolate": isTrue(r.Isolate),
+		"mode": r.Mode != "", "addDirs": len(r.AddDirs) > 0, "items": r.Items != nil, "conversationId": r.ConversationID != "", "diff": r.Diff != "",
+	}
+	for _, rule := range [][]string{
+		{"items", "conversationId", "diff", "isolate", "mode", "readOnly: false", "sandbox: false"},
+		{"readOnly", "sandbox: false", "mode", "isolate"},
+		{"isolate", "addDirs"},
+	} {
+		if i := slices.IndexFunc(rule[1:], func(other string) bool { return given[other] }); given[rule[0]] && i >= 0 {
+			return rule[0], rule[1+i]
+		}
+	}
+	return "", ""
+}
+
+// inherit fills in what a follow-up does not name, so that it gains no access unasked.
+func (c *Config) inherit(r Request, last runs.Inherited) (Request, *fault.Error) {
+	if r.Backend = cmp.Or(r.Backend, last.Backend); r.Backend == last.Backend {
+		r.Model = cmp.Or(r.Model, last.Model)
+	}
+	switch {
+	case c.ReadOnly || r.Items != nil:
+		r.ReadOnly = new(true)
+	case isTrue(r.ReadOnly) || isTrue(r.Isolate):
+	case r.ReadOnly == nil && last.ReadOnly:
+		r.ReadOnly = new(true)
+	case r.Isolate == nil && last.Isolate:
+		r.Isolate = new(true)
+	}
+	if name, other := conflict(r); name != "" {
+		return r, badArgument(other, "conflicts with %s, which this call inherits from its conversation", name).WithHint("To lift that, pass %s: false too.", name)
+	}
+	return r, nil
+}
+
+func (c *Config) backend(name string) (agent.Backend, *fault.Error) {
+	i := slices.IndexFunc(c.Backends, func(b agent.Backend) bool { return name == "" || b.Traits().Name == name })
+	if i < 0 {
+		return nil, notAllowed("the back end %s is not among those that --backend allows", name).
+			WithHint("Ask the user to add it to --backend, if code may go to that vendor.")
+	}
+	return c.Backends[i], nil
+}
+
+// spec turns the arguments into what an agent is started with, all but the schema.
+func (c *Config) spec(r Request, backend agent.Backend) (spec agent.Spec, err *fault.Error) {
+	spec = agent.Spec{Conversation: r.ConversationID, Timeout: c.Timeout, Model: r.Model, Effort: r.Effort, Agent: r.Agent, Mode: r.Mode}
+	if r.Model == "" && backend == c.Backends[0] { // An effort that suits one model can conflict with another.
+		spec.Model, spec.Effort = c.Model, cmp.Or(r.Effort, c.Effort)
+	}
+	switch traits := backend.Traits(); {
+	case len(r.Prompt) > traits.MaxMessageBytes:
+		return spec, badArgument("prompt", "is %d bytes, and %s takes at most %d", len(r.Prompt), traits.Name, traits.MaxMessageBytes).
+			WithHint("Save the bulk to a file in cwd, and name that file in the prompt.")
+	case r.Items != nil && traits.JoinsLatest:
+		return spec, badArgument("items", "needs new conversations, which --continue rules out")
+	case r.Timeout > c.MaxTimeout.Seconds():
+		return spec, badArgument("timeout", "is over this server's limit of %g seconds", c.MaxTimeout.Seconds())
+	case r.Timeout > 0: // It is rounded up, because to agy 0 means no limit.
+		spec.Timeout = time.Duration(math.Ceil(r.Timeout*1000)) * time.Millisecond
+	}
+	switch {
+	case isTrue(r.ReadOnly):
+		spec.Access = agent.ReadOnly
+	case isFalse(r.Sandbox):
+		spec.Access = agent.Unrestricted
+	}
+	spec.Dirs, err = resolveDirs(r)
+	return spec, err
+}
+
+// resolveDirs follows links, so that the directories we check are the ones the agent gets.
+func resolveDirs(r Request) (dirs []string, _ *fault.Error) {
 	name := "cwd"
 	for _, dir := range append([]string{r.Cwd}, r.AddDirs...) {
 		if !filepath.IsAbs(dir) {
 			return nil, badArgument(name, "must be an absolute path, not %q", text.Clip(dir, 200))
 		}
-		resolved, err := ResolveDir(dir)
+		resolved, err := workspace.ResolveDir(dir)
 		if err != nil {
 			return nil, badArgument(name, "%q: %v", text.Clip(dir, 200), err)
 		}
@@ -120,57 +210,42 @@ func workspace(r Request) (dirs []string, _ *fault.Error) {
 	return dirs, nil
 }
 
-// ResolveDir returns the absolute path, free of links, of an existing directory.
-func ResolveDir(dir string) (string, error) {
-	info, err := os.Stat(dir)
-	if err != nil {
-		return "", reason(err)
-	}
-	if !info.IsDir() {
-		return "", errors.New("not a directory")
-	}
-	if !filepath.IsAbs(dir) { // Abs would also drop "link/..", which the system follows
-		if dir, err = filepath.Abs(dir); err != nil {
-			return "", err
+// findTrees lists the working trees of dirs, each once. The first is cwd's.
+func (c *Config) findTrees(ctx context.Context, dirs []string) (trees []tree) {
+	for _, dir := range dirs {
+		t := tree{dir: dir}
+		if t.repository, t.whyNot = workspace.Find(ctx, dir); t.repository != nil {
+			// Its root is what gets locked even if it is beyond --root, since another server may edit there.
+			if t.dir = t.repository.Root; !c.inRoots(t.dir) {
+				t.repository, t.whyNot = nil, fmt.Errorf("its repository, %q, is not inside --root", t.dir)
+			}
+		}
+		if !slices.ContainsFunc(trees, func(other tree) bool { return other.dir == t.dir }) {
+			trees = append(trees, t)
 		}
 	}
-	return filepath.EvalSymlinks(dir)
+	return trees
 }
 
-// reason drops the path from a file error, for a message that quotes it already.
-func reason(err error) error {
-	if path, ok := errors.AsType[*fs.PathError](err); ok {
-		return path.Err
-	}
-	return err
-}
-
-func loadSchema(r Request, cwd string) (*answer.Schema, *fault.Error) {
-	switch {
-	case r.JSONSchema != nil:
-		return answer.Compile(r.JSONSchema)
-	case r.JSONSchemaFile == "":
+func (c *Config) loadSchema(ctx context.Context, p *plan) (*answer.Schema, *fault.Error) {
+	switch file := p.request.JSONSchemaFile; {
+	case p.request.JSONSchema != nil:
+		return answer.Compile(ctx, p.request.JSONSchema)
+	case file == "":
 		return nil, nil
-	case r.JSONSchemaFile == BuiltInSchema:
-		return answer.Compile(schemas.Review)
+	case file == ReviewSchema:
+		return answer.Compile(ctx, schemas.Review)
+	default:
+		var allowed answer.Folders
+		if !c.SchemaAnywhere {
+			allowed = slices.Clone(p.spec.Dirs)
+			if repository := p.trees[0].repository; repository != nil {
+				allowed = append(allowed, repository.Root)
+			}
+		}
+		if !filepath.IsAbs(file) { // Join would also tidy the fragment.
+			file = p.spec.Dirs[0] + string(filepath.Separator) + file
+		}
+		return answer.Load(ctx, file, allowed)
 	}
-	path, shown := r.JSONSchemaFile, text.Clip(r.JSONSchemaFile, 200)
-	if !filepath.IsAbs(path) {
-		path = filepath.Join(cwd, path)
-	}
-	path, err := filepath.EvalSymlinks(path)
-	if err == nil && !within(cwd, path) {
-		err = errors.New("not inside cwd")
-	}
-	var source []byte
-	if err == nil {
-		source, err = text.ReadFile(path, MaxSchemaFileBytes)
-	}
-	switch {
-	case errors.Is(err, text.ErrTooLong), errors.Is(err, text.ErrEncoding):
-		return nil, fault.New(fault.InvalidSchema, "jsonSchemaFile %q: %v", shown, err)
-	case err != nil:
-		return nil, badArgument("jsonSchemaFile", "%q: %v", shown, reason(err))
-	}
-	return answer.Compile(source)
 }

@@ -3,82 +3,64 @@ package bridge
 import (
 	"slices"
 	"sync"
-
-	"agy-bridge/internal/agy"
-	"agy-bridge/internal/fault"
 )
 
-const maxWaiting = 256
-
-// queue lets calls run in order of arrival, a few at a time and one to a
-// conversation: agy locks nothing, and two processes on one lose writes or hang.
+// queue lets a number of holders through at once for each key, in order of arrival.
 type queue struct {
-	slots int
+	capacity int
 
-	mu      sync.Mutex
-	running []*ticket
-	waiting []*ticket
+	mu    sync.Mutex
+	lines map[string][]*ticket
 }
 
-// ticket is a place in the queue.
+// ticket is a place in one of a queue's lines.
 type ticket struct {
-	conversations []string
-	ready         chan struct{} // closed when the call may run
+	queue *queue
+	key   string
+	ready chan struct{} // It is closed when the holder may go ahead.
 }
 
-// latestConversation stands for whichever one --continue picks. No caller can name it.
-const latestConversation = "\x00latest"
-
-func (q *queue) join(launch agy.Launch) (*ticket, *fault.Error) {
-	t := &ticket{ready: make(chan struct{})}
-	if launch.Conversation != "" {
-		t.conversations = append(t.conversations, launch.Conversation)
-	}
-	if launch.Continues() {
-		t.conversations = append(t.conversations, latestConversation)
-	}
+func (q *queue) join(key string) *ticket {
+	t := &ticket{queue: q, key: key, ready: make(chan struct{})}
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	if len(q.waiting) >= maxWaiting && !q.mayRun(t) {
-		return nil, fault.New(fault.Busy, "%d calls are already waiting", maxWaiting).
-			WithHint("Nothing ran. Call again when other calls have finished.")
+	if q.lines == nil {
+		q.lines = map[string][]*ticket{}
 	}
-	q.waiting = append(q.waiting, t)
-	q.advance()
-	return t, nil
+	if q.lines[key] = append(q.lines[key], t); len(q.lines[key]) <= q.capacity {
+		close(t.ready)
+	}
+	return t
 }
 
-// claim adds the conversation that a running call has begun.
-func (q *queue) claim(t *ticket, conversation string) {
+// isFull reports whether a newcomer would have to wait.
+func (q *queue) isFull(key string) bool {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	if conversation != "" && !slices.Contains(t.conversations, conversation) {
-		t.conversations = append(t.conversations, conversation)
+	return len(q.lines[key]) >= q.capacity
+}
+
+func (t *ticket) isReady() bool {
+	select {
+	case <-t.ready:
+		return true
+	default:
+		return false
 	}
 }
 
-// leave gives up a ticket, running or not.
-func (q *queue) leave(t *ticket) {
+// leave gives up the place, ready or not. It does nothing to a ticket that is nil, or has left.
+func (t *ticket) leave() {
+	if t == nil {
+		return
+	}
+	q := t.queue
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	same := func(other *ticket) bool { return other == t }
-	q.running, q.waiting = slices.DeleteFunc(q.running, same), slices.DeleteFunc(q.waiting, same)
-	q.advance()
-}
-
-func (q *queue) advance() {
-	for i := 0; i < len(q.waiting); {
-		if t := q.waiting[i]; q.mayRun(t) {
-			q.running, q.waiting = append(q.running, t), slices.Delete(q.waiting, i, i+1)
-			close(t.ready)
-		} else {
-			i++
-		}
+	line := slices.DeleteFunc(q.lines[t.key], func(other *ticket) bool { return other == t })
+	if q.lines[t.key] = line; len(line) == 0 {
+		delete(q.lines, t.key)
+	} else if len(line) >= q.capacity && !line[q.capacity-1].isReady() {
+		close(line[q.capacity-1].ready)
 	}
-}
-
-func (q *queue) mayRun(t *ticket) bool {
-	return len(q.running) < q.slots && !slices.ContainsFunc(q.running, func(other *ticket) bool {
-		return slices.ContainsFunc(t.conversations, func(id string) bool { return slices.Contains(other.conversations, id) })
-	})
 }

@@ -8,38 +8,52 @@ import (
 // reads: `make generate` turns them into schemas/input.json, which some clients
 // strip of all descriptions once it passes 5,000 bytes.
 type Request struct {
-	// The task. Required. agy sees nothing of your conversation, so give it the context. At most 190,000 bytes: name big files instead of pasting them.
+	// The task. Required. The agent sees nothing of your conversation, so give it the context. At most 190,000 bytes.
 	Prompt string `json:"prompt,omitzero"`
-	// Absolute path of the project directory that agy works in. Required.
+	// Absolute path of the project directory. Required.
 	Cwd string `json:"cwd,omitzero"`
-	// JSON Schema for the answer, with any root type. Use it whenever you will act on the answer: the validated value comes back as structuredOutput.
+	// JSON Schema for the answer, with any root type. Use it whenever you will act on the answer.
 	JSONSchema jsontext.Value `json:"jsonSchema,omitzero"`
-	// Continue this conversation, from an earlier result. Fastest with the other arguments unchanged.
+	// In place of jsonSchema: a JSON or YAML file, such as api.yaml#/components/schemas/Ticket, or "review" for the built-in review schema.
+	JSONSchemaFile string `json:"jsonSchemaFile,omitzero"`
+	// Continue this conversation. It keeps its backend, model, readOnly and isolate unless you name them.
 	ConversationID string `json:"conversationId,omitzero" jsonschema:"maxLength=256"`
-	// Seconds that agy may work. Default 120. Use about 300 for a review, 900 or more for a refactor.
-	Timeout float64 `json:"timeout,omitzero" jsonschema:"exclusiveMinimum=0"`
-	// Default false. True forbids edits, commands and MCP tools. agy then cannot list or search files, so name them in the prompt. It can still search the web.
-	ReadOnly bool `json:"readOnly,omitzero"`
+	// Seconds that the agent may work. Default 120. Use 300 for a review, 900 or more for a refactor.
+	Timeout float64 `json:"timeout,omitzero" jsonschema:"minimum=0"`
+	// Default false. True forbids edits. agy then cannot list or search files, so name them in the prompt.
+	ReadOnly *bool `json:"readOnly,omitzero"`
+	// Default false. True works in a private copy of the git repository, and returns the edits only as a patch.
+	Isolate *bool `json:"isolate,omitzero"`
+	// Show the agent a git change: HEAD for uncommitted work, a branch for all since the merge base, or A..B.
+	Diff string `json:"diff,omitzero" jsonschema:"maxLength=256"`
+	// Ask the prompt about each of up to 1,000 strings, read-only. The schema is required, and describes one item's answer.
+	Items []string `json:"items,omitzero" jsonschema:"maxItems=1000"`
 
-	// Model name. Omit for agy's default; agy://status lists them.
+	// Default agy. codex works only if the server allows it.
+	Backend string `json:"backend,omitzero" jsonschema:"enum=agy,enum=codex"`
+	// Omit for the default. agy://status lists the names.
 	Model string `json:"model,omitzero" jsonschema:"maxLength=256"`
-	// Reasoning effort. Omit for the model's default.
+	// Reasoning effort. Omit for the default.
 	Effort string `json:"effort,omitzero" jsonschema:"enum=low,enum=medium,enum=high,enum=xhigh,enum=max"`
 	// Name of a custom agy agent.
 	Agent string `json:"agent,omitzero" jsonschema:"maxLength=256"`
-	// Default accept-edits. plan makes agy plan first, but does not block edits; readOnly does.
+	// Default accept-edits. plan makes agy plan first, but does not block edits.
 	Mode string `json:"mode,omitzero" jsonschema:"enum=plan,enum=accept-edits"`
-	// Default true: commands have no network and write only in the workspace, temporary folders and build caches. False gives agy full access to the machine, so ask the user first.
+	// Default true: no network, and no writes outside the workspace. False gives full access, so ask the user first.
 	Sandbox *bool `json:"sandbox,omitzero"`
 	// More workspace directories, as absolute paths.
 	AddDirs []string `json:"addDirs,omitzero" jsonschema:"maxItems=64"`
-	// In place of jsonSchema: a schema file inside cwd, or "review" for the built-in code review schema.
-	JSONSchemaFile string `json:"jsonSchemaFile,omitzero"`
 
-	// For long or parallel runs: return RUNNING and a runId if agy is still going after this many seconds. 0 returns at once. Default: wait until it ends.
+	// Return RUNNING if the run is still going after this many seconds; 0 returns at once. Default: wait until it ends.
 	Wait *float64 `json:"wait,omitzero" jsonschema:"minimum=0"`
-	// In place of prompt and cwd: collect the result of this run. Goes only with wait or cancel.
+	// In place of prompt and cwd: collect this run. Goes only with wait or cancel.
 	RunID string `json:"runId,omitzero"`
-	// With runId: stop the run and return what it had.
+	// With runId: stop the run.
 	Cancel bool `json:"cancel,omitzero"`
+
+	// Input is text that the command line was piped. It follows the prompt.
+	Input string `json:"-"`
 }
+
+func isTrue(flag *bool) bool  { return flag != nil && *flag }
+func isFalse(flag *bool) bool { return flag != nil && !*flag }

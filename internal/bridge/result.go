@@ -1,100 +1,151 @@
 package bridge
 
 import (
+	"slices"
+	"strings"
 	"sync"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
-	"agy-bridge/internal/agy"
+	"agy-bridge/internal/agent"
 	"agy-bridge/internal/answer"
 	"agy-bridge/internal/fault"
+	"agy-bridge/internal/runs"
 	"agy-bridge/schemas"
 )
 
-// Status is the bridge's verdict on a call, which is not always agy's.
+// Status is the bridge's word on a call, which is not always the agent's.
 type Status string
 
 // The statuses.
 const (
 	Success Status = "SUCCESS"
 	Error   Status = "ERROR"
-	Running Status = "RUNNING"
+	Running Status = runs.Running
 )
 
 // Result is the outcome of a call. Clients cut long results, so the fields that
 // matter most come first. The field comments become schemas/result.json.
 type Result struct {
-	// SUCCESS: the turn finished and, with a schema, structuredOutput satisfies it.
+	// SUCCESS: the turn finished and did its work, and any schema is satisfied.
 	Status Status `json:"status" jsonschema:"enum=SUCCESS,enum=ERROR,enum=RUNNING"`
-	// Pass it back to continue. Null when no conversation began.
+	// Pass it back to continue. Null when no conversation began, and with items.
 	ConversationID *string `json:"conversationId" jsonschema:"nullable"`
-	// Only for a call that used wait or runId.
+	// Collects this result again. Left out if the call failed its checks.
 	RunID string `json:"runId,omitzero"`
 	// Only on ERROR.
 	Error *fault.Error `json:"error,omitzero"`
-	// The validated answer. Null without a schema, and on any error.
+	// Only on RUNNING: what is happening now.
+	Activity string `json:"activity,omitzero"`
+	// The validated answer. Null without a schema, with items, and on any error.
 	StructuredOutput jsontext.Value `json:"structuredOutput"`
+	// An answer or an error for each item, in order. Good answers stay on ERROR.
+	Items []Item `json:"items,omitempty"`
 	// Tokens for this call alone, repairs included. Null when unknown.
-	Usage *agy.Usage `json:"usage" jsonschema:"nullable"`
+	Usage *agent.Usage `json:"usage" jsonschema:"nullable"`
 	// This call's wall time.
 	DurationSeconds float64 `json:"durationSeconds"`
-	// agy's count of turns in the conversation.
+	// The agent's count of turns in the conversation, or 0.
 	NumTurns int `json:"numTurns"`
 	// Turns that this call took: 1 plus repairs.
 	Attempts int `json:"attempts"`
-	// What agy was refused.
+	// What the agent was refused.
 	DeniedActions []string `json:"deniedActions"`
 	// Calls by tool name.
 	ToolCalls map[string]int `json:"toolCalls"`
-	// Paths written by agy's file tools. A shell command's writes are not seen.
+	// The last 20 commands.
+	Commands []Command `json:"commands,omitempty"`
+	// In a git repository, every path that changed. Elsewhere, those that file tools wrote.
 	EditedFiles []string `json:"editedFiles"`
-	// What to know about a run that still counts.
+	// Path of a patch of those changes, for git apply.
+	Patch string `json:"patch,omitzero"`
+	// What else to know before acting.
 	Warnings []string `json:"warnings,omitempty"`
-	// agy's text. On ERROR it is partial or refused.
+	// The agent's text, less the JSON that repeats the answer. On ERROR it is partial or refused.
 	Response string `json:"response"`
+
+	// Stop is what ended a call with items early. It would fail any other items too.
+	Stop *fault.Error `json:"-"`
 }
 
-// JSON encodes the result, with the answer's digits and key order as agy wrote them.
+// Item is the outcome for one item.
+type Item struct {
+	StructuredOutput jsontext.Value `json:"structuredOutput,omitzero"`
+	Error            *fault.Error   `json:"error,omitzero"`
+}
+
+// Command is a command that the agent ran, or tried to.
+type Command struct {
+	Command string `json:"command"`
+	// Null when the agent does not say.
+	ExitCode *int `json:"exitCode" jsonschema:"nullable"`
+}
+
+// JSON encodes the result, with the answer's digits and key order as the agent wrote them.
 func (r Result) JSON() []byte {
 	encoded, err := json.Marshal(r, json.Deterministic(true), jsontext.AllowInvalidUTF8(true))
-	if err != nil { // the answer was parsed strictly, and all else is plain data
+	if err != nil { // The answer was parsed strictly, and all else is plain data.
 		panic(err)
 	}
 	return encoded
 }
 
+// Failure is the result of a call that never became a run.
+func Failure(err *fault.Error) Result { return Result{}.failed(err) }
+
 // failed turns r into an error, keeping all but the answer.
 func (r Result) failed(err *fault.Error) Result {
-	r.Status, r.Error, r.StructuredOutput = Error, err, nil
+	r.Status, r.Error, r.StructuredOutput, r.Activity = Error, err, nil, ""
 	return r
 }
 
-var resultSchema = compileOnce(schemas.Result)
+// warn adds the warnings that the result does not have yet.
+func (r *Result) warn(warnings ...string) {
+	for _, warning := range warnings {
+		if !slices.Contains(r.Warnings, warning) {
+			r.Warnings = append(slices.Clip(r.Warnings), warning)
+		}
+	}
+}
+
+func (r *Result) setConversation(id string) {
+	if r.ConversationID = nil; id != "" {
+		r.ConversationID = &id
+	}
+}
+
+func (r *Result) setUsage(usage agent.Usage) {
+	if usage != (agent.Usage{}) {
+		r.Usage = &usage
+	}
+}
+
+// advise returns a copy of err that fits how far the call got. mayHaveActed says that a
+// tool other than a read or a web search began, and mayEdit that it was allowed to write.
+func advise(err *fault.Error, hasConversation, mayHaveActed, mayEdit bool) *fault.Error {
+	advised := *err
+	advised.Retryable = err.Retryable && !mayHaveActed
+	switch {
+	case !hasConversation:
+		advised.Hint = strings.Replace(err.Hint, fault.Resume, "Try again", 1)
+	case mayHaveActed && mayEdit && strings.Contains(err.Hint, fault.Resume):
+		advised.Hint += " Part of the work may be done, so do not repeat the prompt."
+	case mayHaveActed && mayEdit:
+		advised.Hint += " Files may have changed. " + fault.Resume + " instead of repeating the prompt."
+	}
+	return &advised
+}
+
+var checkResult = sync.OnceValue(func() func(jsontext.Value) []fault.Violation { return answer.Trusted(schemas.Result) })
 
 // checked holds r to the advertised schema, since clients drop a result that breaks it.
 func (r Result) checked() Result {
-	envelope := r // without the two large fields, which may hold anything of their type
-	envelope.StructuredOutput, envelope.Response = nil, ""
-	if violations := resultSchema().Validate(envelope.JSON()).Violations; violations != nil {
-		kept := Result{ConversationID: r.ConversationID, RunID: r.RunID, Response: r.Response}
-		return kept.failed(bug("the result breaks its schema at %s", violations[0]))
+	envelope := r // The large fields may hold anything of their type, so they are left out.
+	envelope.StructuredOutput, envelope.Items, envelope.Response = nil, nil, ""
+	if violations := checkResult()(envelope.JSON()); violations != nil {
+		kept := Result{ConversationID: r.ConversationID, RunID: r.RunID, Patch: r.Patch, Response: r.Response}
+		return kept.failed(fault.Bug("the result breaks its schema at %s", violations[0]))
 	}
 	return r
-}
-
-func bug(format string, args ...any) *fault.Error {
-	return fault.New(fault.AgyFailed, "internal error: "+format, args...).
-		WithHint("This is a bug in agy-bridge; please report it. Files may have changed.")
-}
-
-// compileOnce defers compiling one of our own schemas to the first call, to start up sooner.
-func compileOnce(source []byte) func() *answer.Schema {
-	return sync.OnceValue(func() *answer.Schema {
-		schema, err := answer.Compile(source)
-		if err != nil {
-			panic(err)
-		}
-		return schema
-	})
 }

@@ -1,14 +1,16 @@
 package bridge
 
 import (
+	"cmp"
 	"context"
-	"crypto/rand"
 	"fmt"
 	"slices"
 	"strings"
 	"sync"
 	"time"
 
+	"agy-bridge/internal/agent"
+	"agy-bridge/internal/runs"
 	"agy-bridge/internal/text"
 )
 
@@ -16,59 +18,152 @@ const (
 	// heartbeat keeps clients from giving up on a silent call.
 	heartbeat        = 10 * time.Second
 	maxProgressBytes = 200
-	maxFinished      = 64
+	// saveEvery is how often a run's record catches up with its progress, and a cancel from another process is looked for.
+	saveEvery      = 200 * time.Millisecond
+	maxPromptBytes = 100
 )
 
-// run is a call in progress, as seen by the requests that wait for it.
+// run is a call in progress, as seen by the requests that wait for it and by its record.
 type run struct {
-	id     string // empty unless the run can be collected later
+	claim  *runs.Claim
 	ctx    context.Context
 	cancel context.CancelFunc
-	began  time.Time
 
 	done   chan struct{}
-	result Result // set before done is closed
+	result Result // It is set before done is closed.
 
-	mu           sync.Mutex
-	conversation string
-	activity     string
-	watchers     []chan string
+	mu       sync.Mutex
+	summary  runs.Run
+	progress Result // It has the conversation and the activity so far, and the items and their usage.
+	work     tally
+	unsaved  bool
+	watchers []chan string
 }
 
-func newRun(ctx context.Context, request Request) *run {
-	r := &run{began: time.Now(), done: make(chan struct{}), conversation: request.ConversationID}
+// newRun records that a call has been accepted. The caller must finish the run.
+func newRun(ctx context.Context, claim *runs.Claim, p *plan) *run {
+	prompt := cmp.Or(p.request.Prompt, p.request.Input)
+	r := &run{claim: claim, done: make(chan struct{}), summary: runs.Run{
+		Started: time.Now(), Prompt: strings.ToValidUTF8(prompt[:min(len(prompt), maxPromptBytes)], ""), Options: p.options(),
+	}}
 	r.ctx, r.cancel = context.WithCancel(ctx)
+	r.progress.Items = make([]Item, len(p.request.Items))
+	r.setConversation(p.request.ConversationID)
+	go r.keepRecord()
 	return r
 }
+
+func (p *plan) options() runs.Options {
+	s := p.spec
+	return runs.Options{
+		Backend: p.backend.Traits().Name, Cwd: s.Dirs[0], AddDirs: s.Dirs[1:], Model: s.Model, Effort: s.Effort, Agent: s.Agent, Mode: s.Mode,
+		ReadOnly: !p.mayEdit(), Isolate: p.isolate, Sandbox: s.Access != agent.Unrestricted, Diff: p.request.Diff, Items: len(p.request.Items), Timeout: s.Timeout.Seconds(),
+	}
+}
+
+// keepRecord lets other processes see the run's progress, and cancel it.
+func (r *run) keepRecord() {
+	for tick := time.Tick(saveEvery); ; {
+		select {
+		case <-r.done:
+			return
+		case <-tick:
+		}
+		if r.claim.CancelAsked() {
+			r.cancel()
+		}
+		r.mu.Lock()
+		if r.unsaved {
+			r.saveProgress()
+		}
+		r.mu.Unlock()
+	}
+}
+
+// saveProgress is called with the mutex held. A failure is reported when the result is saved.
+func (r *run) saveProgress() {
+	if r.summary.Status == "" || r.summary.Status == runs.Running {
+		r.unsaved = false
+		_ = r.save(r.soFar())
+	}
+}
+
+func (r *run) save(result Result) error {
+	r.summary = describeRun(r.summary, result)
+	return r.claim.Save(r.summary, result.JSON())
+}
+
+// describeRun copies what a listing shows from a result.
+func describeRun(s runs.Run, result Result) runs.Run {
+	s.Status, s.Seconds, s.Conversation = string(result.Status), result.DurationSeconds, ""
+	if result.Error != nil {
+		s.Code = string(result.Error.Code)
+	}
+	if result.ConversationID != nil {
+		s.Conversation = *result.ConversationID
+	}
+	if result.Usage != nil {
+		s.Tokens = result.Usage.TotalTokens
+	}
+	return s
+}
+
+// soFar is called with the mutex held.
+func (r *run) soFar() Result {
+	result := r.progress
+	result.Status, result.RunID, result.DurationSeconds = Running, r.claim.ID, r.seconds()
+	r.work.addTo(&result)
+	return result
+}
+
+func (r *run) seconds() float64 { return float64(time.Since(r.summary.Started).Milliseconds()) / 1000 }
 
 // snapshot is the result of a run that has not finished.
 func (r *run) snapshot() Result {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	result := Result{Status: Running, RunID: r.id, DurationSeconds: float64(time.Since(r.began).Milliseconds()) / 1000}
-	if r.conversation != "" {
-		result.ConversationID = new(r.conversation)
-	}
+	result := r.soFar()
+	result.Items = nil // They are in the record in case this process dies, but would make every poll large.
 	return result
 }
 
-func (r *run) setConversation(id string) {
+// update changes the record at once.
+func (r *run) update(change func(*runs.Run)) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.conversation = id
+	change(&r.summary)
+	r.saveProgress()
 }
 
-// report tells the watchers what is happening. A slow one misses updates rather than hold agy up.
-func (r *run) report(activity string) {
+func (r *run) setConversation(id string) {
+	r.update(func(*runs.Run) { r.progress.setConversation(id) })
+}
+
+// change alters the run's progress, which the record catches up with shortly.
+func (r *run) change(alter func(progress *Result)) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.activity = text.Line(activity, maxProgressBytes)
-	for _, watcher := range r.watchers {
-		select {
-		case watcher <- r.activity:
-		default:
+	alter(&r.progress)
+	r.unsaved = true
+}
+
+func (r *run) tally(alter func(*tally)) { r.change(func(*Result) { alter(&r.work) }) }
+
+// report tells the watchers what is happening. A slow one misses updates rather than hold the agent up.
+func (r *run) report(activity string) {
+	r.change(func(progress *Result) {
+		activity = text.Line(activity, maxProgressBytes)
+		if activity == progress.Activity && !strings.Contains(activity, ": ") { // A tool can rightly be called twice running.
+			return
 		}
-	}
+		progress.Activity = activity
+		for _, watcher := range r.watchers {
+			select {
+			case watcher <- activity:
+			default:
+			}
+		}
+	})
 }
 
 func (r *run) watch() chan string {
@@ -85,16 +180,24 @@ func (r *run) unwatch(updates chan string) {
 	r.watchers = slices.DeleteFunc(r.watchers, func(w chan string) bool { return w == updates })
 }
 
-func (r *run) pulse() string {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return fmt.Sprintf("%s (%s so far)", r.activity, time.Since(r.began).Round(time.Second))
+// pulse is the heartbeat's message for a result that is RUNNING.
+func pulse(r Result) string {
+	return fmt.Sprintf("%s (%s so far)", r.Activity, time.Duration(r.DurationSeconds)*time.Second)
 }
 
-func (r *run) finish(result Result) {
+// finish records the result, and then hands it to those who wait.
+func (r *run) finish(result Result) runs.Run {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	result.RunID, result.DurationSeconds = r.claim.ID, r.seconds()
+	if err := r.save(result); err != nil {
+		result.warn("only this server can give this result again, because its record could not be saved: " + err.Error())
+		_ = r.save(result) // The copy that stays in memory gets the warning too.
+	}
 	r.result = result
 	close(r.done)
 	r.cancel()
+	return r.summary
 }
 
 // stop cancels the run and returns what it had.
@@ -104,26 +207,26 @@ func (r *run) stop() Result {
 	return r.result
 }
 
+// withWait ends ctx after the seconds of a wait argument, which may be nil.
+func withWait(ctx context.Context, wait *float64) (context.Context, context.CancelFunc) {
+	const forever = 1e9 // Many more seconds would overflow a Duration.
+	if wait == nil {
+		return context.WithCancel(ctx)
+	}
+	return context.WithTimeout(ctx, time.Duration(min(*wait, forever)*float64(time.Second)))
+}
+
 // await returns the result, or a snapshot if wait runs out or ctx ends first.
 func (r *run) await(ctx context.Context, wait *float64, updates chan string, progress func(string)) Result {
 	defer r.unwatch(updates)
-	if progress == nil {
-		progress = func(string) {}
-	}
-	if wait != nil {
-		const forever = 1e9 // seconds; much more would overflow a Duration
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, time.Duration(min(*wait, forever)*float64(time.Second)))
-		defer cancel()
-	}
-	beat := time.NewTicker(heartbeat)
-	defer beat.Stop()
-	for waiting := true; waiting; {
+	ctx, cancel := withWait(ctx, wait)
+	defer cancel()
+	for beat, waiting := time.Tick(heartbeat), true; waiting; {
 		select {
 		case activity := <-updates:
 			progress(activity)
-		case <-beat.C:
-			progress(r.pulse())
+		case <-beat:
+			progress(pulse(r.snapshot()))
 		case <-ctx.Done():
 			waiting = false
 		case <-r.done:
@@ -138,42 +241,5 @@ func (r *run) await(ctx context.Context, wait *float64, updates chan string, pro
 		return r.result
 	default:
 		return r.snapshot()
-	}
-}
-
-// runs holds the runs that can be collected by id.
-type runs struct {
-	mu       sync.Mutex
-	byID     map[string]*run
-	finished []string // oldest first
-}
-
-// add gives r its id. It is random, so an id from before a restart never finds another run.
-func (t *runs) add(r *run) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if t.byID == nil {
-		t.byID = map[string]*run{}
-	}
-	r.id = "run-" + strings.ToLower(rand.Text()[:12])
-	t.byID[r.id] = r
-}
-
-func (t *runs) find(id string) *run {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	return t.byID[id]
-}
-
-// retire notes that r has finished, and forgets the oldest result if there are too many.
-func (t *runs) retire(r *run) {
-	if r.id == "" {
-		return
-	}
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if t.finished = append(t.finished, r.id); len(t.finished) > maxFinished {
-		delete(t.byID, t.finished[0])
-		t.finished = t.finished[1:]
 	}
 }

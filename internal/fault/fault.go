@@ -29,6 +29,7 @@ const (
 	Timeout              Code = "timeout"
 	Cancelled            Code = "cancelled"
 	PermissionDenied     Code = "permission_denied"
+	ToolsFailed          Code = "tools_failed"
 	ConversationNotFound Code = "conversation_not_found"
 	NoAnswer             Code = "no_answer"
 	SchemaViolation      Code = "schema_violation"
@@ -36,25 +37,30 @@ const (
 	AgyFailed            Code = "agy_failed"
 )
 
-// hints holds each code's advice, for errors that have none more specific.
+// Resume starts each hint that depends on there being a conversation to go back to.
+const Resume = "Resume with conversationId"
+
+// hints holds each code's advice, for errors that have none more specific. What
+// depends on how far a call got, such as whether files changed, is added later.
 var hints = map[Code]string{
-	InvalidArgument:      "Correct the argument and call again.",
-	InvalidSchema:        "Correct the schema and call again.",
-	NotAllowed:           "Ask the user how to proceed.",
+	InvalidArgument:      "Correct the argument and try again.",
+	InvalidSchema:        "Correct the schema and try again.",
+	NotAllowed:           "Ask the user to check the server's flags.",
 	AgyNotFound:          "Ask the user to install the Antigravity CLI, or to point AGY_PATH at it.",
-	AgyUnsupported:       "Ask the user to update agy. `agy-bridge doctor` shows what it lacks.",
+	AgyUnsupported:       "Ask the user to update agy to 1.4.10 or later. `agy-bridge doctor` shows what it lacks.",
 	Unauthenticated:      "Ask the user to check GEMINI_API_KEY, or to run `agy` in a terminal and sign in.",
-	QuotaExhausted:       "Do not retry before the quota resets; tell the user. Files may have changed, so resume with conversationId later.",
-	Unavailable:          "Try again shortly, or with another model. If there is a conversationId, resume it: part of the work may be done.",
-	Busy:                 "Nothing ran. Call again when other calls have finished, or pass wait to stay in the queue.",
-	Timeout:              "Resume with conversationId and a longer timeout. Do not repeat the prompt: part of the work may be done.",
-	Cancelled:            "To go on, resume with conversationId. Part of the work may be done.",
-	PermissionDenied:     "Resume with conversationId and tell agy to do without the refused action. Use sandbox: false only with the user's consent.",
+	QuotaExhausted:       "Do not try again before the quota resets.",
+	Unavailable:          "Try again shortly, or with another model.",
+	Busy:                 "Nothing ran. Try again when other calls have finished, or pass wait to stay in the queue.",
+	Timeout:              Resume + ", and allow a longer timeout.",
+	Cancelled:            Resume + " to go on.",
+	PermissionDenied:     Resume + ", and tell the agent to do without the refused action. Use sandbox: false only with the user's consent.",
+	ToolsFailed:          "Do not act on response. Correct what the message names, such as a path, and try again.",
 	ConversationNotFound: "Check conversationId and use the cwd that it began in, or leave it out and give the context again.",
-	NoAnswer:             "Resume with conversationId and ask for the answer.",
-	SchemaViolation:      "Do not act on response. Resume with conversationId and a clearer request, or relax the schema.",
-	OutputTooLarge:       "Resume with conversationId and ask for less, or have agy write the output to a file.",
-	AgyFailed:            "Show the user the message; `agy-bridge doctor` checks the set-up. Files may have changed.",
+	NoAnswer:             Resume + ", and ask for the answer.",
+	SchemaViolation:      "Do not act on response. " + Resume + ", with a clearer request or a looser schema.",
+	OutputTooLarge:       Resume + ", and ask for less or for a file.",
+	AgyFailed:            "Ask the user to read the message. `agy-bridge doctor` checks the set-up.",
 }
 
 // Codes lists every code.
@@ -68,7 +74,7 @@ type Error struct {
 	Hint string `json:"hint"`
 	// Whether the same call may work a little later.
 	Retryable bool `json:"retryable"`
-	// When the quota resets.
+	// When the quota resets, or a rate limit lifts.
 	RetryAfterSeconds int `json:"retryAfterSeconds,omitzero"`
 	// Where the last answer broke the schema.
 	Violations []Violation `json:"violations,omitempty"`
@@ -115,4 +121,9 @@ func Stopped(ctx context.Context) *Error {
 		return cause
 	}
 	return New(Cancelled, "the call was cancelled")
+}
+
+// Bug reports a fault of our own, which no change to the call would mend.
+func Bug(format string, args ...any) *Error {
+	return New(AgyFailed, "internal error: "+format, args...).WithHint("This is a bug in agy-bridge. Please report it.")
 }

@@ -57,7 +57,7 @@ type pipe struct{ r, w *os.File }
 func Start(spec Spec) (*Tree, error) {
 	var stdin, stdout, stderr, lifeline pipe
 	pipes := []*pipe{&stdin, &stdout, &stderr, &lifeline}
-	self, err := executable()
+	self, err := Executable()
 	for _, p := range pipes {
 		if err == nil {
 			p.r, p.w, err = os.Pipe()

@@ -11,7 +11,8 @@ import (
 
 const surveyEvery = 250 * time.Millisecond
 
-func executable() (string, error) { return os.Executable() }
+// Executable names this program.
+func Executable() (string, error) { return os.Executable() }
 
 // child is the supervised program. macOS has no subreaper and an orphan's ancestry
 // is lost, so we note descendants while their parents live. One that leaves the

@@ -15,8 +15,8 @@ import (
 // user's or one stuck in the kernel.
 const killLimit = 2 * time.Second
 
-// executable works even after an upgrade has replaced our file.
-func executable() (string, error) { return "/proc/self/exe", nil }
+// Executable names this program, even after an upgrade has replaced its file.
+func Executable() (string, error) { return "/proc/self/exe", nil }
 
 // child is the supervised program. We are its subreaper, so its orphans become
 // our children whatever their session: when we have no children, nothing is left.

@@ -11,7 +11,8 @@ import (
 	"golang.org/x/sys/windows"
 )
 
-func executable() (string, error) { return os.Executable() }
+// Executable names this program.
+func Executable() (string, error) { return os.Executable() }
 
 // detach hands the lifeline to the supervisor and returns its handle. The
 // supervisor gets a hidden console of its own, through which it can interrupt.

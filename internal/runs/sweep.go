@@ -88,7 +88,7 @@ func (s *Store) expire(folder, name string) error {
 		return err
 	}
 	if s.OwnsCopy(name, run.Copy) {
-		if err := errors.Join(workspace.RemoveCopy(s.CopyDir(run.Copy)), os.Remove(s.CopyDir(run.Copy)+copyOwnerSuffix)); err != nil {
+		if err := errors.Join(workspace.RemoveAll(s.CopyDir(run.Copy)), os.Remove(s.CopyDir(run.Copy)+copyOwnerSuffix)); err != nil {
 			return err
 		}
 	}

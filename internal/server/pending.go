@@ -11,8 +11,8 @@ import (
 // pending tracks the requests that have been read and not yet answered.
 type pending struct {
 	mu      sync.Mutex
-	wanted  map[jsonrpc.ID]bool // false once the client has cancelled
-	writing int                 // replies on their way out, whose ids the client may already reuse
+	wanted  map[jsonrpc.ID]bool // An entry is false once the client has cancelled.
+	writing int                 // This counts replies on their way out, whose ids the client may already reuse.
 	changed chan struct{}
 }
 
@@ -42,6 +42,13 @@ func (p *pending) take(id jsonrpc.ID) bool {
 	delete(p.wanted, id)
 	p.writing++
 	return wanted || !known
+}
+
+// begin is take for a reply that answers no request. done must follow.
+func (p *pending) begin() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.writing++
 }
 
 func (p *pending) done() {

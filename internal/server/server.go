@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"context"
 	_ "embed"
-	"encoding/json"
 	"fmt"
 	"io"
 	"log/slog"
@@ -13,10 +12,13 @@ import (
 	"strings"
 	"time"
 
+	"github.com/go-json-experiment/json"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"agy-bridge/internal/agent"
+	"agy-bridge/internal/answer"
 	"agy-bridge/internal/bridge"
-	"agy-bridge/schemas"
+	"agy-bridge/internal/runs"
 )
 
 // What the calling model reads.
@@ -39,15 +41,15 @@ const (
 )
 
 // Serve speaks MCP on in and out until in ends, out fails or ctx ends. It closes b.
-func Serve(ctx context.Context, b *bridge.Bridge, version string, log *slog.Logger, in io.Reader, out io.Writer) error {
-	server := newServer(b, version)
-	server.AddReceivingMiddleware(containPanics(log), anyHandshake(server), bothForms)
-	// The session starts out initialised, so a request with no handshake is answered.
-	state := &mcp.ServerSessionState{InitializeParams: &mcp.InitializeParams{}}
+func Serve(ctx context.Context, b *bridge.Bridge, log *slog.Logger, in io.Reader, out io.Writer) error {
 	connected, hangUp := context.WithCancel(ctx)
 	defer hangUp()
 	transport := newStdio(in, out, hangUp, log)
 	defer transport.Close()
+	server := newServer(b, &transport.gate)
+	server.AddReceivingMiddleware(recoverPanics(log), anyHandshake(server))
+	// The session starts out initialised, so a request with no handshake is answered.
+	state := &mcp.ServerSessionState{InitializeParams: &mcp.InitializeParams{}}
 	if _, err := server.Connect(context.WithoutCancel(ctx), transport, &mcp.ServerSessionOptions{State: state}); err != nil {
 		return err
 	}
@@ -63,31 +65,30 @@ func Serve(ctx context.Context, b *bridge.Bridge, version string, log *slog.Logg
 	return nil
 }
 
-func newServer(b *bridge.Bridge, version string) *mcp.Server {
-	server := mcp.NewServer(&mcp.Implementation{Name: "agy-bridge", Version: version}, &mcp.ServerOptions{
+func newServer(b *bridge.Bridge, g *gate) *mcp.Server {
+	server := mcp.NewServer(&mcp.Implementation{Name: "agy-bridge", Version: agent.Version()}, &mcp.ServerOptions{
 		Instructions: instructions,
 		// The lists never change. Saying so also makes subscriptions/listen return at once.
 		Capabilities: &mcp.ServerCapabilities{
 			Tools: &mcp.ToolCapabilities{}, Prompts: &mcp.PromptCapabilities{}, Resources: &mcp.ResourceCapabilities{},
 		},
 	})
-	// Not the generic mcp.AddTool, which rounds numbers and sorts keys.
-	server.AddTool(&mcp.Tool{
-		Name: "cli", Title: "Antigravity CLI", Description: toolDescription,
-		InputSchema: json.RawMessage(schemas.Input), OutputSchema: json.RawMessage(schemas.Result),
-		Annotations: &mcp.ToolAnnotations{DestructiveHint: new(true), OpenWorldHint: new(true)},
-	}, callTool(b))
+	server.AddTool(tool(b), callTool(b, g)) // The generic mcp.AddTool would round numbers and sort keys.
 	server.AddResource(&mcp.Resource{
 		URI: "agy://guide", Name: "guide", MIMEType: "text/markdown",
 		Description: "How to use the cli tool well, by example, and what to do about each error.",
 	}, resource(func(context.Context) string { return guide }))
 	server.AddResource(&mcp.Resource{
 		URI: "agy://status", Name: "status", MIMEType: "text/plain",
-		Description: "Whether agy works here: version, sign-in, models, quota and sandbox. Takes a few seconds and spends no quota.",
+		Description: "Whether each allowed agent works here: version, sign-in, models, quota and sandbox. Takes a few seconds and spends no quota.",
 	}, resource(func(ctx context.Context) string { return b.Doctor(ctx).String() }))
+	server.AddResource(&mcp.Resource{
+		URI: "agy://runs", Name: "runs", MIMEType: "application/json",
+		Description: "The last 20 runs, newest first. Pass a runId to the cli tool to get its result.",
+	}, resource(func(context.Context) string { return recentRuns(b) }))
 	server.AddPrompt(&mcp.Prompt{
-		Name: "review", Description: "Have agy review a change without touching it, and get typed findings.",
-		Arguments: []*mcp.PromptArgument{{Name: "target", Description: "What to review. Default: the uncommitted changes."}},
+		Name: "review", Description: "Have the agent review a change without touching it, and get typed findings.",
+		Arguments: []*mcp.PromptArgument{{Name: "target", Description: "A git revision: a base branch, or A..B. Default: HEAD, the uncommitted work."}},
 	}, review)
 	return server
 }
@@ -98,9 +99,23 @@ func resource(read func(context.Context) string) mcp.ResourceHandler {
 	}
 }
 
+func recentRuns(b *bridge.Bridge) string {
+	const shown = 20
+	recent := []runs.Run{}
+	for run, err := range b.Runs() {
+		if run.Prompt = ""; err == nil { // Another project's prompt is not this caller's to read.
+			if recent = append(recent, run); len(recent) == shown {
+				break
+			}
+		}
+	}
+	encoded, _ := json.Marshal(recent, answer.Lenient) // It was read from JSON.
+	return string(encoded)
+}
+
 func review(_ context.Context, request *mcp.GetPromptRequest) (*mcp.GetPromptResult, error) {
-	target := cmp.Or(request.Params.Arguments["target"], "the uncommitted changes")
-	content := &mcp.TextContent{Text: strings.Replace(reviewPrompt, "{{target}}", target, 1)}
+	target := answer.Quote(cmp.Or(request.Params.Arguments["target"], "HEAD"))
+	content := &mcp.TextContent{Text: strings.NewReplacer("{{target}}", string(target), "{{prompt}}", string(answer.Quote(bridge.ReviewPrompt))).Replace(reviewPrompt)}
 	return &mcp.GetPromptResult{Messages: []*mcp.PromptMessage{{Role: "user", Content: content}}}, nil
 }
 
@@ -124,8 +139,8 @@ func anyHandshake(server *mcp.Server) mcp.Middleware {
 	}
 }
 
-// containPanics fails one request where the SDK would let the process die.
-func containPanics(log *slog.Logger) mcp.Middleware {
+// recoverPanics fails one request where the SDK would let the process die.
+func recoverPanics(log *slog.Logger) mcp.Middleware {
 	return func(next mcp.MethodHandler) mcp.MethodHandler {
 		return func(ctx context.Context, method string, request mcp.Request) (result mcp.Result, err error) {
 			defer func() {

@@ -2,6 +2,7 @@ package server
 
 import (
 	"bufio"
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -14,6 +15,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"agy-bridge/internal/answer"
 	"agy-bridge/internal/text"
 )
 
@@ -26,19 +28,22 @@ type stdio struct {
 	incoming   chan jsonrpc.Message
 	inputEnded chan struct{}
 	pending    pending
+	gate       gate
+	refusals   chan struct{} // It bounds the refusals that wait to be written.
 
 	closed  chan struct{}
 	closing sync.Once
 
 	writing sync.Mutex
 	out     *bufio.Writer
-	hangUp  func() // called when a write fails
+	hangUp  func() // It is called when a write fails.
 }
 
 func newStdio(in io.Reader, out io.Writer, hangUp func(), log *slog.Logger) *stdio {
 	s := &stdio{
 		log: log, out: bufio.NewWriter(out), hangUp: hangUp, pending: newPending(),
 		incoming: make(chan jsonrpc.Message), inputEnded: make(chan struct{}), closed: make(chan struct{}),
+		refusals: make(chan struct{}, 1000),
 	}
 	go s.scan(in)
 	return s
@@ -74,40 +79,50 @@ func (s *stdio) scan(in io.Reader) {
 		} else if err != nil {
 			return
 		}
-		if !jsontext.Value(line).IsValid(lenient) {
+		if !jsontext.Value(line).IsValid(answer.Lenient) {
 			s.refuse(line, jsonrpc.CodeParseError, "the line is not one JSON value")
 			continue
 		}
-		message, err := jsonrpc.DecodeMessage(line)
+		message, err := jsonrpc.DecodeMessage(bytes.TrimSpace(line))
 		if err != nil {
 			s.refuse(line, jsonrpc.CodeInvalidRequest, "not a JSON-RPC 2.0 message: "+text.Clip(err.Error(), 200))
 			continue
 		}
+		passed := func() {}
 		if request, ok := message.(*jsonrpc.Request); ok && request.IsCall() {
 			s.pending.add(request.ID)
+			if request.Method == "tools/call" {
+				passed = s.gate.closeBehind(request.ID)
+			}
 		}
 		select {
 		case s.incoming <- message:
+			passed()
 		case <-s.closed:
 			return
 		}
 	}
 }
 
-var lenient = json.JoinOptions(jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
-
 // refuse answers under the line's id if that much can be read, so that the client does not wait for ever.
 func (s *stdio) refuse(line []byte, code int64, message string) {
-	s.log.Warn("refused a line of input", "code", code) // the message may quote a prompt
+	s.log.Warn("refused a line of input", "code", code) // The message may quote a prompt.
 	var request struct {
 		ID jsontext.Value `json:"id"`
 	}
-	_ = json.Unmarshal(line, &request, lenient)
+	_ = json.Unmarshal(line, &request, answer.Lenient)
 	if kind := request.ID.Kind(); kind != '"' && kind != '0' {
 		request.ID = jsontext.Value("null")
 	}
-	quoted, _ := jsontext.AppendQuote(nil, message)
-	_ = s.writeLine(fmt.Appendf(nil, `{"jsonrpc":"2.0","id":%s,"error":{"code":%d,"message":%s}}`, request.ID, code, quoted))
+	reply := fmt.Appendf(nil, `{"jsonrpc":"2.0","id":%s,"error":{"code":%d,"message":%s}}`, request.ID, code, answer.Quote(message))
+	// The reading goes on while our output is full, since the next line may be a cancel.
+	s.pending.begin()
+	s.refusals <- struct{}{}
+	go func() {
+		defer s.pending.done()
+		_ = s.writeLine(reply) // A failure ends the session.
+		<-s.refusals
+	}()
 }
 
 // DropResponse is how the SDK tells us that the client cancelled a request, which must then get no reply.
@@ -115,35 +130,24 @@ func (s *stdio) DropResponse(id jsonrpc.ID) { s.pending.drop(id) }
 
 func (s *stdio) Write(_ context.Context, message jsonrpc.Message) error {
 	if response, ok := message.(*jsonrpc.Response); ok {
+		s.gate.openFor(response.ID)
 		defer s.pending.done()
 		if !s.pending.take(response.ID) {
 			return nil
 		}
 	}
-	encoded, err := encode(message)
+	encoded, err := jsonrpc.EncodeMessage(message)
 	if err != nil {
 		return err
 	}
-	return s.writeLine(encoded...)
+	return s.writeLine(encoded)
 }
 
-// encode leaves a result as it is, as one of the parts. The SDK has just marshalled it, and would scan it all again.
-func encode(message jsonrpc.Message) (parts [][]byte, err error) {
-	response, ok := message.(*jsonrpc.Response)
-	if !ok || response.Error != nil {
-		whole, err := jsonrpc.EncodeMessage(message)
-		return [][]byte{whole}, err
-	}
-	id, err := json.Marshal(response.ID.Raw(), lenient)
-	return [][]byte{[]byte(`{"jsonrpc":"2.0","id":`), id, []byte(`,"result":`), response.Result, []byte(`}`)}, err
-}
-
-func (s *stdio) writeLine(parts ...[]byte) error {
+func (s *stdio) writeLine(line []byte) error {
 	s.writing.Lock()
 	defer s.writing.Unlock()
-	for _, part := range append(parts, []byte("\n")) {
-		_, _ = s.out.Write(part) // Flush reports a failure
-	}
+	_, _ = s.out.Write(line) // Flush reports a failure.
+	_ = s.out.WriteByte('\n')
 	err := s.out.Flush()
 	if err != nil {
 		s.hangUp()

@@ -7,12 +7,34 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"agy-bridge/internal/bridge"
+	"agy-bridge/schemas"
 )
 
-func callTool(b *bridge.Bridge) mcp.ToolHandler {
-	return func(ctx context.Context, request *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
-		result := b.Call(ctx, request.Params.Arguments, notifier(ctx, request))
-		return &mcp.CallToolResult{StructuredContent: json.RawMessage(result.JSON()), IsError: result.Status == bridge.Error}, nil
+// maxResultChars is the most that Claude Code lets a tool ask for. Without it, its model
+// sees only a preview of any result over 50,000 characters.
+const maxResultChars = 500_000
+
+func tool(b *bridge.Bridge) *mcp.Tool {
+	return &mcp.Tool{
+		Meta: mcp.Meta{"anthropic/maxResultSizeChars": maxResultChars},
+		Name: "cli", Title: "Antigravity CLI", Description: toolDescription,
+		InputSchema: json.RawMessage(schemas.Input), OutputSchema: json.RawMessage(schemas.Result),
+		Annotations: &mcp.ToolAnnotations{ReadOnlyHint: b.ReadOnly(), DestructiveHint: new(!b.ReadOnly()), OpenWorldHint: new(true)},
+	}
+}
+
+func callTool(b *bridge.Bridge, g *gate) mcp.ToolHandler {
+	return func(ctx context.Context, call *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
+		request, err := bridge.ParseRequest(call.Params.Arguments)
+		result := bridge.Failure(err)
+		if err == nil {
+			result = b.Call(ctx, request, bridge.Listener{Arrived: g.open, Progress: notifier(ctx, call)})
+		}
+		// It goes in both forms, since some clients show the model only one of them, and not always the same one.
+		encoded := result.JSON()
+		return &mcp.CallToolResult{
+			Content: []mcp.Content{&mcp.TextContent{Text: string(encoded)}}, StructuredContent: json.RawMessage(encoded), IsError: result.Status == bridge.Error,
+		}, nil
 	}
 }
 
@@ -26,41 +48,5 @@ func notifier(ctx context.Context, request *mcp.CallToolRequest) func(string) {
 		count++
 		// A failed write ends the session, and with it this call.
 		_ = request.Session.NotifyProgress(ctx, &mcp.ProgressNotificationParams{ProgressToken: token, Progress: count, Message: message})
-	}
-}
-
-// toolResult is mcp.CallToolResult as plain fields. The SDK's type marshals itself in
-// nested steps, and encoding/json scans a large answer again at each of them.
-type toolResult struct {
-	mcp.ResultBase
-	ResultType        string          `json:"resultType,omitempty"`
-	IsError           bool            `json:"isError,omitempty"`
-	StructuredContent json.RawMessage `json:"structuredContent"`
-	Content           []textBlock     `json:"content"`
-}
-
-type textBlock struct {
-	Type string `json:"type"`
-	Text string `json:"text"`
-}
-
-// firstWithResultType is a protocol version. They are dates, so they sort.
-const firstWithResultType = "2026-07-28"
-
-// bothForms sends a result as structured content and as text, since some clients
-// show the model only one of them, and not always the same one.
-func bothForms(next mcp.MethodHandler) mcp.MethodHandler {
-	return func(ctx context.Context, method string, request mcp.Request) (mcp.Result, error) {
-		result, err := next(ctx, method, request)
-		called, ok := result.(*mcp.CallToolResult)
-		if !ok || err != nil {
-			return result, err
-		}
-		encoded := called.StructuredContent.(json.RawMessage)
-		plain := &toolResult{IsError: called.IsError, StructuredContent: encoded, Content: []textBlock{{"text", string(encoded)}}}
-		if request.(*mcp.CallToolRequest).ProtocolVersion() >= firstWithResultType {
-			plain.ResultType = "complete"
-		}
-		return plain, nil
 	}
 }

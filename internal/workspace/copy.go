@@ -21,14 +21,18 @@ type Copy struct {
 
 	dir     string
 	tracker Tracker
-	end     string // The tree that the last call left, once there has been one.
+	// end is the tree that the last call left, once there has been one.
+	end string
+	// leftOut is what the last patch could not hold. An ignored file would otherwise be forgotten by the next.
+	leftOut []string
 }
 
 // savedCopy is the file that lets another process take a copy over.
 type savedCopy struct {
-	Name  string
-	Start start
-	End   string
+	Name    string
+	Start   start
+	End     string
+	LeftOut []string
 }
 
 // The parts of a copy's folder. Files are made and removed under other names, so
@@ -57,14 +61,14 @@ func OpenCopy(dir string) (*Copy, error) {
 		return nil, err
 	}
 	c := copyIn(dir, saved.Name)
-	c.tracker.start, c.end = saved.Start, saved.End
+	c.tracker.start, c.end, c.leftOut = saved.Start, saved.End, saved.LeftOut
 	return c, nil
 }
 
 func (c *Copy) save() error {
 	var encoded bytes.Buffer
 	path := filepath.Join(c.dir, stateFile)
-	err := gob.NewEncoder(&encoded).Encode(savedCopy{filepath.Base(c.Root), c.tracker.start, c.end})
+	err := gob.NewEncoder(&encoded).Encode(savedCopy{filepath.Base(c.Root), c.tracker.start, c.end, c.leftOut})
 	if err = errors.Join(err, writeFile(path+".new", encoded.Bytes())); err != nil {
 		return err
 	}
@@ -81,8 +85,8 @@ func (r *Repository) Isolate(ctx context.Context, dir string) (*Copy, error) {
 		return c, err
 	}
 	partial := filepath.Join(dir, partialDir)
-	defer func() { _ = removeAll(partial) }()
-	if err := removeAll(partial); err != nil {
+	defer func() { _ = RemoveAll(partial) }()
+	if err := RemoveAll(partial); err != nil {
 		return nil, err
 	}
 	if err := c.build(ctx, r, filepath.Join(partial, filepath.Base(c.Root))); err != nil {
@@ -163,19 +167,16 @@ func (c *Copy) HasFiles() bool { return Exists(c.Root) }
 // No agent may be running in it.
 func (c *Copy) Changes(ctx context.Context, patch string, written []string) (Changes, error) {
 	_ = os.Remove(filepath.Join(c.dir, shadowDir, "index.lock")) // A git that was killed leaves one.
-	changes, err := c.tracker.Changes(ctx, patch, written)
+	changes, err := c.tracker.Changes(ctx, patch, slices.Concat(written, c.leftOut))
 	if err != nil {
 		return changes, err
 	}
-	c.end = changes.tree
+	c.end, c.leftOut = changes.tree, changes.LeftOut
 	return changes, c.save()
 }
 
 // RemoveFiles frees the copy's space. Call it only when Changes has left nothing out.
 func (c *Copy) RemoveFiles() error {
 	partial := filepath.Join(c.dir, partialDir)
-	return errors.Join(removeAll(partial), os.Rename(filepath.Dir(c.Root), partial), removeAll(partial))
+	return errors.Join(RemoveAll(partial), os.Rename(filepath.Dir(c.Root), partial), RemoveAll(partial))
 }
-
-// RemoveCopy removes all of the copy in dir.
-func RemoveCopy(dir string) error { return removeAll(dir) }

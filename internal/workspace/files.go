@@ -86,8 +86,8 @@ func copyFile(from, to string, mode fs.FileMode) error {
 	return errors.Join(err, target.Close())
 }
 
-// removeAll also removes read-only folders, such as those of Go's module cache.
-func removeAll(dir string) error {
+// RemoveAll is os.RemoveAll, but also removes read-only folders, such as those of Go's module cache.
+func RemoveAll(dir string) error {
 	if os.RemoveAll(dir) == nil {
 		return nil
 	}

@@ -36,21 +36,21 @@ func demo(ctx context.Context) error {
 		return err
 	}
 	defer os.RemoveAll(dir)
-	workspace := agytest.Workspace(dir)
+	workspace := agytest.Workspace(filepath.Join(dir, "project"))
 	script := agytest.Turns(agytest.Finishes(wrong), agytest.Finishes(right))
-	if err := errors.Join(agytest.Build(dir, false), workspace.Save(script)); err != nil {
+	if err := errors.Join(agytest.Build(dir, false), os.Mkdir(string(workspace), 0o700), workspace.Save(script)); err != nil {
 		return err
 	}
 
 	fmt.Println("The server and the MCP call are real. agy is a scripted stand-in: no model is asked.")
-	server := exec.Command(filepath.Join(dir, "agy-bridge"), "--agy", filepath.Join(dir, "agy"))
+	server := exec.Command(filepath.Join(dir, "agy-bridge"), "--agy", filepath.Join(dir, "agy"), "--state-dir", filepath.Join(dir, "state"))
 	session, err := mcp.NewClient(&mcp.Implementation{Name: "demo"}, nil).Connect(ctx, &mcp.CommandTransport{Command: server}, nil)
 	if err != nil {
 		return err
 	}
 	defer session.Close()
 	reply, err := session.CallTool(ctx, &mcp.CallToolParams{
-		Name: "cli", Arguments: map[string]any{"prompt": prompt, "cwd": dir, "jsonSchema": json.RawMessage(schema)},
+		Name: "cli", Arguments: map[string]any{"prompt": prompt, "cwd": workspace, "jsonSchema": json.RawMessage(schema)},
 	})
 	if err != nil {
 		return err

@@ -1,0 +1,15 @@
+package main
+
+import "golang.org/x/sys/windows"
+
+const exe = ".exe"
+
+func isAlive(pid int) bool {
+	process, err := windows.OpenProcess(windows.SYNCHRONIZE, false, uint32(pid))
+	if err != nil {
+		return false
+	}
+	defer func() { _ = windows.CloseHandle(process) }()
+	state, _ := windows.WaitForSingleObject(process, 0)
+	return state == uint32(windows.WAIT_TIMEOUT)
+}

@@ -1,0 +1,201 @@
+package main
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"agy-bridge/internal/agytest"
+	"agy-bridge/internal/fault"
+)
+
+// edits changes one file, deletes another and adds a third, all through commands.
+func edits() []agytest.Cue {
+	return agytest.Then(agytest.Writes("a.txt", "ONE\nmine\n"), []agytest.Cue{{Remove: "sub/b.txt"}}, agytest.Writes("new.txt", "new\n"))
+}
+
+func editedBy(w agytest.Workspace) []string {
+	return []string{inside(w, "a.txt"), inside(w, "new.txt"), inside(w, "sub/b.txt")}
+}
+
+func assertUnedited(t *testing.T, w agytest.Workspace) {
+	t.Helper()
+	assert.Equal(t, "one\nmine\n", readFile(t, inside(w, "a.txt")))
+	assert.FileExists(t, inside(w, "sub/b.txt"))
+	assert.NoFileExists(t, inside(w, "new.txt"))
+}
+
+func TestAFailedCallsEditsCanBeUndone(t *testing.T) {
+	for name, ending := range map[string][]agytest.Cue{"crash": agytest.Exits(9), "cancel": agytest.Holds()} {
+		t.Run(name, func(t *testing.T) {
+			m := newMachine(t)
+			w := m.repository(agytest.Then(edits(), ending))
+			c := m.serve()
+			id := c.call(in(w, args{"wait": 0})).RunID
+			if name == "cancel" {
+				awaitHold(t, w)
+			}
+			got := c.call(args{"runId": id, "cancel": name == "cancel"})
+			require.NotNil(t, got.Error)
+			assert.Equal(t, editedBy(w), got.EditedFiles)
+			m.git(w, "apply", "-R", "--whitespace=nowarn", got.Patch)
+			assertUnedited(t, w)
+			m.awaitNothingLeft(w)
+		})
+	}
+}
+
+func TestFileToolsShowWhatGitDoesNot(t *testing.T) {
+	m := newMachine(t)
+	elsewhere := filepath.Join(m.home, "elsewhere")
+	w := m.repository(agytest.Then(
+		agytest.Writes("secret.env", "x"), agytest.Uses("write_file", "Path", "$CWD/secret.env"),
+		agytest.Uses("edit_file", "Path", "a.txt"), agytest.Uses("write_file", "Path", elsewhere), agytest.Says("ok"),
+	))
+	got := m.serve().call(in(w, nil)).ok()
+	assert.Equal(t, []string{inside(w, "secret.env"), elsewhere}, got.EditedFiles, "a file that ends as it began has not changed")
+	assert.Empty(t, got.Patch)
+	assert.Len(t, got.Warnings, 2)
+}
+
+func TestWithoutGitCallsStillWork(t *testing.T) {
+	m := newMachine(t)
+	w := m.repository(agytest.Then(edits(), agytest.Says("ok")))
+	m.env = append(m.env, "PATH="+releaseDir)
+	c := m.serve()
+	assert.Contains(t, c.call(in(w, nil)).ok().Warnings[0], "does not list what commands wrote")
+	assert.Contains(t, c.call(in(w, args{"isolate": true})).fails(fault.InvalidArgument).Message, "git")
+}
+
+func TestOneCallAtATimeEditsATree(t *testing.T) {
+	m := newMachine(t)
+	w := m.repository(held("first"), agytest.Says("ok"))
+	one, other := m.serve(), m.serve()
+	one.call(in(w, args{"wait": 0}))
+	awaitHold(t, w)
+	for _, c := range []*client{one, other} {
+		assert.Contains(t, c.call(in(w, args{"cwd": inside(w, "sub"), "timeout": 0.1})).fails(fault.Busy).Message, "readOnly and isolate")
+		c.call(in(w, args{"readOnly": true})).ok()
+		c.call(in(w, args{"isolate": true})).ok()
+	}
+	queued := other.call(in(w, args{"wait": 0})).RunID
+	require.NoError(t, w.Release())
+	other.call(args{"runId": queued}).ok()
+}
+
+func TestAnIsolatedConversation(t *testing.T) {
+	m := newMachine(t)
+	w := m.repository(agytest.Then(edits(), agytest.Says("ok")), agytest.Says("read"), agytest.Then(agytest.Writes("more.txt", "more\n"), agytest.Says("ok")))
+	first := m.serve().call(in(w, args{"isolate": true})).ok()
+	assert.Equal(t, editedBy(w), first.EditedFiles)
+	m.awaitNothingLeft(w)
+
+	// A look at the workspace in between does not lose the copy.
+	m.serve().call(in(w, args{"conversationId": *first.ConversationID, "readOnly": true})).ok()
+	m.serve().call(in(w, args{"conversationId": *first.ConversationID, "isolate": true})).ok()
+	last := m.serve().call(in(w, args{"conversationId": *first.ConversationID, "cwd": inside(w, "sub")})).ok()
+	launches := w.Journal(agytest.Launched)
+	assert.Equal(t, []string{string(w), launches[0].Dir, filepath.Join(launches[0].Dir, "sub")}, []string{launches[1].Dir, launches[2].Dir, launches[3].Dir})
+	assertUnedited(t, w)
+	m.git(w, "apply", last.Patch)
+	for _, name := range []string{"new.txt", "more.txt", "sub/more.txt"} {
+		assert.FileExists(t, inside(w, name))
+	}
+}
+
+func TestAKilledServersIsolatedWorkIsKept(t *testing.T) {
+	for _, next := range []string{"collect", "follow up"} {
+		t.Run(next, func(t *testing.T) {
+			m := newMachine(t)
+			w := m.repository(agytest.Then(edits(), agytest.Holds()), agytest.Then(agytest.Writes("more.txt", "more\n"), agytest.Says("ok")))
+			c := m.serve()
+			poll := args{"runId": c.call(in(w, args{"isolate": true, "wait": 0})).RunID, "wait": 0}
+			awaitHold(t, w)
+			eventually(t, "no conversation id", func() bool { return c.call(poll).ConversationID != nil })
+			conversation := *c.call(poll).ConversationID
+			require.NoError(t, c.process.Kill())
+
+			if c = m.serve(); next == "follow up" {
+				assert.Len(t, c.call(in(w, args{"conversationId": conversation})).ok().EditedFiles, 4)
+			}
+			got := c.call(args{"runId": poll["runId"]})
+			got.fails(fault.Cancelled)
+			assert.Equal(t, editedBy(w), got.EditedFiles)
+			assertUnedited(t, w)
+			m.git(w, "apply", got.Patch)
+		})
+	}
+}
+
+func TestACopyStaysWhileThePatchLacksSomeOfIt(t *testing.T) {
+	m := newMachine(t)
+	w := m.repository(agytest.Then(agytest.Writes("new.env", "work"), agytest.Uses("write_file", "Path", "$CWD/new.env"), agytest.Says("ok")), agytest.Says("ok"))
+	c, arguments := m.serve(), in(w, args{"isolate": true})
+	for range 2 {
+		got := c.call(arguments).ok()
+		arguments["conversationId"] = *got.ConversationID
+		assert.Equal(t, []string{inside(w, "new.env")}, got.EditedFiles)
+		assert.Contains(t, got.Warnings[1], w.Journal(agytest.Launched)[0].Dir)
+	}
+	require.NoError(t, c.Close())
+	assert.Equal(t, "work", readFile(t, filepath.Join(w.Journal(agytest.Launched)[0].Dir, "new.env")))
+}
+
+func review(verdict string, findings ...string) []agytest.Cue {
+	for i, finding := range findings {
+		parts := strings.Split(finding, ":")
+		findings[i] = fmt.Sprintf(`{"file":%q,"line":%s,"severity":%q,"reason":"It is\nwrong.","fix":""}`, parts[0], parts[1], parts[2])
+	}
+	return agytest.Finishes(fmt.Sprintf(`{"findings":[%s],"verdict":%q}`, strings.Join(findings, ","), verdict))
+}
+
+func TestReviewFailsClosed(t *testing.T) {
+	m := newMachine(t)
+	w := m.repository()
+	require.NoError(t, os.Remove(inside(w, "sub/b.txt")))
+	refused := agytest.Tries("run_command", "CommandLine", "ls", "Permission denied for command(ls).")
+	for _, c := range []struct {
+		turn   []agytest.Cue
+		flags  []string
+		status int
+		says   string
+	}{
+		{review("approve", "a.txt:2:minor"), nil, 0, "a.txt:2: minor: It is wrong.\n"},
+		{review("approve", "a.txt:2:minor"), []string{"--fail-on=minor"}, 3, "verdict: approve"},
+		{review("request_changes", "sub/b.txt:0:major"), []string{"--json", "--isolate"}, 3, `"structuredOutput":{"findings"`},
+		{review("request_changes", "a.txt:1:major"), []string{"--fail-on=critical"}, 0, "request_changes"},
+		{review("request_changes"), nil, 3, "request_changes"},
+		{review("inconclusive"), nil, 3, "inconclusive"},
+		{agytest.Then(refused, review("approve")), nil, 0, "rests on the diff alone"},
+		{review("approve", "a.txt:1:critical"), nil, 1, `/verdict: found "approve"`},
+		{review("request_changes", "a.txt:3:major"), nil, 1, "want at most 2"},
+		{review("request_changes", "sub/b.txt:1:major"), nil, 1, "want at most 0"},
+		{review("request_changes", "invented.txt:1:major"), nil, 1, "/findings/0/file"},
+		{agytest.Exits(9), nil, 1, "agy_failed"},
+		{review("approve"), []string{"HEAD..HEAD"}, 2, "there is no change"},
+		{review("approve"), []string{"origin/main"}, 2, "shallow clone"},
+	} {
+		require.NoError(t, w.Save(agytest.Turns(c.turn)))
+		done := m.run(w, "", append([]string{"review", "--max-repairs=0", "--focus=naming"}, c.flags...)...)
+		assert.Equal(t, c.status, done.status, done)
+		assert.Contains(t, done.stdout+done.stderr, c.says)
+	}
+	assert.Regexp(t, `(?s)naming.*read-only.*"a.txt"\n"sub/b.txt".*\+mine\n.*-b\n$`, w.Journal(agytest.Received)[0].Message)
+	assert.Equal(t, "300s", w.Journal(agytest.Launched)[0].Flag("print-timeout"))
+}
+
+func TestALargeDiffMustBeRead(t *testing.T) {
+	m := newMachine(t)
+	w := m.repository(review("approve"), agytest.Then(agytest.Acts(agytest.Reader), review("approve")))
+	m.write(inside(w, "large.txt"), strings.Repeat("a line\n", 40_000)+"the end\n")
+	c, arguments := m.serve(), in(w, args{"diff": "HEAD", "readOnly": true, "jsonSchemaFile": "review"})
+	c.call(arguments).fails(fault.ToolsFailed)
+	c.call(arguments).ok()
+	assert.Contains(t, w.Journal(agytest.Held)[0].Message, "+the end\n")
+	m.awaitNothingLeft(w)
+}

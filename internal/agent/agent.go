@@ -1,0 +1,123 @@
+// Package agent is the seam between the bridge and the coding agents that it can run.
+//
+// As with database/sql/driver, the bridge knows only Backend and Session, and a back
+// end hides its own protocol and restarts. The rest of the package is the plumbing
+// that back ends have in common.
+package agent
+
+import (
+	"context"
+	"log/slog"
+	"slices"
+	"strings"
+	"time"
+
+	"agy-bridge/internal/answer"
+	"agy-bridge/internal/fault"
+)
+
+// Backend is one kind of agent. It is safe for concurrent use.
+type Backend interface {
+	Traits() Traits
+	// Program returns the absolute path of the agent's binary.
+	Program(ctx context.Context) (string, *fault.Error)
+	// Check says why the agent may not be given a message under spec, as things stand now.
+	Check(spec Spec) *fault.Error
+	// Start starts the agent, and sends it nothing. The caller must Close the session.
+	Start(ctx context.Context, spec Spec) (Session, *fault.Error)
+	// Examine checks the set-up, and spends no quota.
+	Examine(ctx context.Context) Report
+}
+
+// Session is one conversation with an agent. It is used by one goroutine at a time.
+type Session interface {
+	// Ask sends a message and returns the judged turn. The agent may work for limit,
+	// which leaves out its start-up. A message that may have run is never sent again.
+	Ask(ctx context.Context, message Message, limit time.Duration, observer Observer) Turn
+	// Idle waits between turns until ctx ends. It reports whether the session can then
+	// take a message just as a new one would, and returns early once it cannot.
+	Idle(ctx context.Context) bool
+	// Close gives the agent a moment to exit, less if ctx ends, and returns when
+	// all of its processes are gone.
+	Close(ctx context.Context)
+}
+
+// Traits are the fixed facts about a back end.
+type Traits struct {
+	// Name is the value of the backend argument.
+	Name string
+	// MaxMessageBytes is the size of the largest message, apart from the back end's own notes.
+	MaxMessageBytes int
+	// SlowToStart says that idle sessions are worth keeping.
+	SlowToStart bool
+	// JoinsLatest says that a session with no conversation joins the latest one.
+	JoinsLatest bool
+	// Settings are the files and folders that decide what the agent may do.
+	Settings []string
+}
+
+// Options are what the operator decides for any back end.
+type Options struct {
+	// Program is the binary to run. Empty means to look for it.
+	Program string
+	// KeepEnv names secret variables that the agent gets all the same.
+	KeepEnv []string
+	Log     *slog.Logger
+	// Tap, which may be nil, hears the raw output of each process that takes messages.
+	Tap Tap
+}
+
+// Access is how much an agent may do.
+type Access int
+
+// The levels of access.
+const (
+	Sandboxed Access = iota
+	ReadOnly
+	Unrestricted
+)
+
+// PlanMode has the agent plan before it acts.
+const PlanMode = "plan"
+
+// Spec is everything that is fixed when a session starts.
+type Spec struct {
+	// Dirs are the workspace. The first is the working directory.
+	Dirs []string
+	// Readable are further directories that the agent may read.
+	Readable []string
+	Access   Access
+
+	Model, Effort, Agent, Mode string
+
+	// Conversation is the one to continue. Empty begins a new one.
+	Conversation string
+	// Timeout is the longest that any turn may take.
+	Timeout time.Duration
+	// Schema, which may be nil, describes each turn's answer.
+	Schema *answer.Schema
+}
+
+// Message is what an agent is sent for one turn.
+type Message struct {
+	Text string
+	// Data, such as a diff or a list of items, stays last, after any notes.
+	Data string
+	// Repair says that the message asks for a refused answer again.
+	Repair bool
+}
+
+// With returns the whole message, with a back end's notes in their place.
+func (m Message) With(notes ...string) string {
+	parts := slices.Concat([]string{m.Text}, notes, []string{m.Data})
+	return strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), "\n\n")
+}
+
+// Observer hears of a turn as it happens, on the goroutine that called Ask.
+type Observer interface {
+	// Began gives the conversation, once the agent has started up.
+	Began(conversation string)
+	// ToolStarted and ToolEnded give a tool call as it stands at those moments.
+	ToolStarted(call ToolCall)
+	ToolEnded(call ToolCall)
+}

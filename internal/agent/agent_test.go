@@ -1,0 +1,43 @@
+package agent
+
+import (
+	"slices"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+)
+
+func TestEnvironment(t *testing.T) {
+	dropped := []string{
+		"GITHUB_TOKEN=x", "aws_secret_access_key=x", "PGPASSWORD=x", "OPENAI_APIKEY=x", "KEY=x", "MY_CREDENTIALS_FILE=x", "NOT_GEMINI_KEY=x",
+		"GH_PAT=x", "DB_PASS=x", "LDAP_PASSWD=x", "GPG_PASSPHRASE=x", "MYSQL_PWD=x", "npm_config__auth=x", "API_KEYS=x", "SSH_AUTH_SOCK=/a",
+		"DATABASE_URL=postgres://app:x@db/app", "CACHE=redis://:x@cache", "BROKER=amqp://app:a/b@mq", "DSN=host=db password=x", "GIT_DIR=/a/.git",
+	}
+	kept := []string{
+		"HOME=TOKEN", "GEMINI_API_KEY=x", "MONKEY=x", "KEYBOARD=x", "TOKENIZERS=x", "NPM_TOKEN=x", "PWD=/", "OLDPWD=/", "GOPATH=/go", "GIT_AUTHOR_NAME=a",
+		"XAUTHORITY=/a", "BYPASS=1", "https_proxy=http://me:x@proxy", "REGISTRY=http://mirror:8080/@scope", "REMOTE=ssh://git@host/a",
+		"GIT_CONFIG_COUNT=1", "GIT_CONFIG_KEY_0=safe.directory", "GIT_CONFIG_VALUE_0=*",
+	}
+	assert.Equal(t, append(kept, NestingMarker+"=1"), Environment(slices.Concat(dropped, kept), []string{"npm_token"}, "GEMINI_"))
+
+	for _, key := range []string{"http.https://host/.extraHeader", "url.https://me:x@host/.insteadOf"} {
+		assert.Len(t, Environment([]string{"GIT_CONFIG_COUNT=1", "GIT_CONFIG_KEY_0=" + key, "GIT_CONFIG_VALUE_0=x"}, nil), 1, key)
+	}
+}
+
+func TestTheClockLeavesOutStartUp(t *testing.T) {
+	for startUp, want := range map[time.Duration]time.Duration{7 * time.Second: 18 * time.Second, 65 * time.Second: 71 * time.Second} {
+		synctest.Test(t, func(t *testing.T) {
+			began, clock := time.Now(), NewClock(10*time.Second)
+			time.Sleep(startUp)
+			clock.Start()
+			for <-clock.Alarm(); !clock.Expired(); {
+				<-clock.Alarm()
+			}
+			assert.Equal(t, want, time.Since(began))
+			assert.Equal(t, 10*time.Second+lastLook, clock.Elapsed())
+		})
+	}
+}

@@ -1,0 +1,132 @@
+package agy
+
+import (
+	"cmp"
+	"strings"
+
+	"agy-bridge/internal/agent"
+	"agy-bridge/internal/fault"
+)
+
+// history is what a process has shown in its earlier turns, or while it was idle.
+type history struct {
+	conversation string
+	sawInit      bool
+	sawSteps     bool
+}
+
+// evidence is all that is known about one turn. It takes in only that turn's own events.
+type evidence struct {
+	history
+	observer agent.Observer
+	// wanted is the conversation that the turn must be in, if that is known.
+	wanted string
+	// opening says that this is a new conversation's first turn.
+	opening bool
+	// typed says that agy was given a schema.
+	typed bool
+
+	// input is the index of this turn's user_input step, once it has come.
+	input *int
+	steps steps
+	// acted says that the model responded or used a tool, in any turn, since the message was sent.
+	acted bool
+	// foreignText and foreignFinish say that another turn's steps may have tainted the result.
+	foreignText, foreignFinish bool
+
+	result    *result
+	stderr    notices
+	abandoned *fault.Error // This is why we gave up on the turn.
+	overran   bool         // The turn took its whole --print-timeout.
+	exit      int          // This is agy's exit status, if it ended by itself.
+	hung      bool         // We had to stop agy.
+}
+
+func (e *evidence) add(next event) {
+	known := cmp.Or(e.conversation, e.wanted)
+	foreign := next.conversation != "" && known != "" && next.conversation != known
+	switch {
+	case next.oversized:
+		e.abandon(agent.TooLarge("agy", "one line", agent.MaxLineBytes))
+	case next.init && !e.sawInit && !e.sawSteps:
+		e.sawInit, e.conversation = true, next.conversation
+	case next.step != nil && foreign && (e.conversation != "" || next.step.Type != "user_input"):
+		e.ignore(next.step)
+	case next.step != nil:
+		e.addStep(next.step)
+	case next.result != nil && foreign && e.conversation != "": // It is a subagent's, or a child's.
+	case next.result != nil:
+		e.addResult(next)
+	}
+}
+
+func (e *evidence) ignore(s *step) {
+	e.foreignText = e.foreignText || strings.TrimSpace(s.Text) != ""
+	e.foreignFinish = e.foreignFinish || s.Type == "finish"
+}
+
+func (e *evidence) addStep(s *step) {
+	e.sawSteps = true
+	e.acted = e.acted || s.Type == "agent_response" || s.Type == "tool" || s.Type == "subagent" || s.Type == "finish"
+	switch {
+	case e.input != nil && s.Index < *e.input:
+		e.ignore(s)
+	case s.Type == "user_input" && (e.input == nil || s.Index > *e.input):
+		// An idle agy can run a scheduled job in silence, and show its steps only now.
+		e.disownSteps()
+		e.input, e.conversation = &s.Index, cmp.Or(e.conversation, s.ConversationID)
+		e.steps = steps{observer: e.observer, ending: unfinished, latest: s.Index}
+	default:
+		// Steps before user_input are kept for now: after a crash they are all there is.
+		if e.steps.add(s); e.steps.size > agent.MaxTurnBytes {
+			e.abandon(agent.TooLarge("agy", "one turn", agent.MaxTurnBytes))
+		}
+	}
+}
+
+func (e *evidence) disownSteps() {
+	e.foreignText = e.foreignText || strings.TrimSpace(e.steps.text()) != ""
+	e.foreignFinish = e.foreignFinish || e.steps.finished || e.steps.workedAfterFinish
+	e.steps = steps{}
+}
+
+func (e *evidence) addResult(next event) {
+	r := next.result
+	failed := r.Status != "SUCCESS" || r.FinishedReason != ""
+	switch {
+	case next.bare && (e.sawSteps || next.conversation == "" && e.conversation != ""): // A child printed it.
+	case e.sawSteps && e.input == nil && (!failed || e.steps.byIndex != nil):
+		// It ends a turn that nobody asked for. Ours is still to come.
+		e.disownSteps()
+		e.foreignFinish = e.foreignFinish || r.Structured != nil
+	default:
+		e.result, e.conversation = r, cmp.Or(e.conversation, r.ConversationID)
+		e.acted = e.acted || e.response() != "" || e.opening && r.Usage.OutputTokens > 0 // A bare result has no steps.
+	}
+}
+
+// abandon keeps the first reason for giving up.
+func (e *evidence) abandon(reason *fault.Error) { e.abandoned = cmp.Or(e.abandoned, reason) }
+
+// usage is this turn's. A result's figures cover the whole conversation, so they serve only for its first turn.
+func (e *evidence) usage() (sum agent.Usage) {
+	if e.opening && e.result != nil && e.result.Usage != (tokens{}) {
+		return agent.Usage(e.result.Usage)
+	}
+	for _, s := range e.steps.byIndex {
+		sum = sum.Plus(agent.Usage(s.usage))
+	}
+	return sum
+}
+
+// tools lists the turn's tool calls, with those that needed approval marked as refused.
+func (e *evidence) tools() []agent.ToolCall {
+	var denials []denial
+	if e.result != nil {
+		denials = e.result.Denied
+	}
+	if len(denials) == 0 && e.stderr.denied != "" {
+		denials = []denial{{Action: e.stderr.denied}}
+	}
+	return e.steps.toolCalls(denials)
+}

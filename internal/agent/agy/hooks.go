@@ -1,0 +1,133 @@
+package agy
+
+import (
+	"bytes"
+	"errors"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/go-json-experiment/json/jsontext"
+	"go.yaml.in/yaml/v3"
+
+	"agy-bridge/internal/agent"
+	"agy-bridge/internal/answer"
+	"agy-bridge/internal/text"
+)
+
+// hookFolders are where a workspace configures agy.
+var hookFolders = []string{".agents", ".agent", "_agents", "_agent"}
+
+// findHooks lists the files that would make agy run something on the host, outside the
+// sandbox and without asking. A file that we cannot understand counts.
+func findHooks(dirs []string) (found []string) {
+	for _, level := range levels(dirs) {
+		for _, folder := range hookFolders {
+			base := filepath.Join(level, folder)
+			if _, err := os.Lstat(base); err != nil {
+				continue
+			}
+			for _, name := range []string{"hooks.json", "mcp_config.json", "plugins.json", "plugins", "agents"} {
+				complete := walk(filepath.Join(base, name), func(path string, _ fs.FileInfo) {
+					if runsSomething(path, name) {
+						found = append(found, path)
+					}
+				})
+				if !complete {
+					found = append(found, filepath.Join(base, name))
+				}
+			}
+		}
+	}
+	return found
+}
+
+// walk visits each file at or under path, through links too, as agy would reach it.
+// It reports false if it met a folder that it could not read, or too many files.
+func walk(path string, visit func(string, fs.FileInfo)) (complete bool) {
+	const maxEntries = 10_000
+	var folders []fs.FileInfo
+	pending := []string{path}
+	for count := 0; len(pending) > 0; count++ {
+		path, pending = pending[0], pending[1:]
+		info, err := os.Stat(path)
+		switch {
+		case count > maxEntries || errors.Is(err, fs.ErrPermission):
+			return false
+		case err != nil:
+		case !info.IsDir():
+			visit(path, info)
+		case !slices.ContainsFunc(folders, func(seen fs.FileInfo) bool { return os.SameFile(seen, info) }):
+			folders = append(folders, info)
+			entries, err := os.ReadDir(path)
+			if err != nil {
+				return false
+			}
+			for _, entry := range entries {
+				pending = append(pending, filepath.Join(path, entry.Name()))
+			}
+		}
+	}
+	return true
+}
+
+// runsSomething judges a file that is at, or under, the entry of a hook folder called under.
+func runsSomething(path, under string) bool {
+	name := strings.ToLower(filepath.Base(path))
+	isMarkdown := strings.HasSuffix(name, ".md")
+	if name == "marketplace.json" || name == ".ds_store" || under == "agents" && !isMarkdown {
+		return false
+	}
+	content, err := text.ReadFile(path, maxConfigBytes)
+	switch {
+	case err != nil:
+		return true
+	case isMarkdown:
+		return declaresHooks(content)
+	default:
+		return !isEmptyConfig(content)
+	}
+}
+
+// isEmptyConfig reports whether a file is blank, or is JSON that has no values, as in {"mcpServers":{}}.
+func isEmptyConfig(content []byte) bool {
+	if object := answer.Members(content); object != nil && jsontext.Value(content).IsValid() {
+		content = object.Without("$schema").JSON()
+	}
+	for decoder := jsontext.NewDecoder(bytes.NewReader(content)); ; {
+		token, err := decoder.ReadToken()
+		if err != nil {
+			return errors.Is(err, io.EOF)
+		}
+		inside, length := decoder.StackIndex(decoder.StackDepth())
+		if isName := inside == '{' && length%2 == 1; token.Kind() == '"' && !isName {
+			return false
+		}
+	}
+}
+
+var (
+	frontMatter = agent.Pattern(`(?s)^\s*---[^\n]*\n(.*?)(\n---[ \t]*\r?\n|\n---\s*$|$)`)
+	hookKey     = agent.Pattern(`(?i)hooks|mcp[_-]?servers`)
+)
+
+// declaresHooks reports whether an agent file's front matter has hooks or MCP servers.
+func declaresHooks(content []byte) bool {
+	match := frontMatter().FindSubmatch(content)
+	if match == nil {
+		return false
+	}
+	var keys map[string]yaml.Node
+	if yaml.Unmarshal(match[1], &keys) != nil { // agy's parser may be more forgiving.
+		return hookKey().Match(match[1]) || bytes.Contains(match[1], []byte(`\`))
+	}
+	for key, value := range keys {
+		if isEmpty := len(value.Content) == 0 && value.Value == "" || value.ShortTag() == "!!null"; hookKey().MatchString(key) && !isEmpty {
+			return true
+		}
+	}
+	return false
+}

@@ -1,0 +1,204 @@
+package agy
+
+import (
+	"context"
+	"errors"
+	"os"
+	"path/filepath"
+	"time"
+
+	"agy-bridge/internal/agent"
+	"agy-bridge/internal/fault"
+	"agy-bridge/internal/proc"
+)
+
+const (
+	// initWait limits the wait for init on a resume. A result can come without one.
+	initWait = 30 * time.Second
+	// timeoutMargin lets agy's own timeout fire first, since that one ends the turn in good order.
+	timeoutMargin = 4 * time.Second
+	// clockSlack allows for agy's clock starting a little before ours.
+	clockSlack = 100 * time.Millisecond
+	// maxInlineSettings keeps the command line within what Windows allows.
+	maxInlineSettings = 16 << 10
+)
+
+// process is one running agy. It takes one turn at a time.
+type process struct {
+	*agent.Process[event]
+	history
+	program      string
+	spec         agent.Spec
+	surroundings surroundings
+	stderr       stderr
+
+	typed   bool
+	opening bool // The next turn is a new conversation's first.
+	turns   int
+	// wasIdle says that it has waited for a message, during which it may have died.
+	wasIdle bool
+}
+
+func (b *backend) startProcess(ctx context.Context, spec agent.Spec, schema []byte) (*process, *fault.Error) {
+	program, problem := b.Program(ctx)
+	if problem != nil {
+		return nil, problem
+	}
+	p := &process{program: program, spec: spec, surroundings: survey(program, spec.Dirs), typed: schema != nil, opening: spec.Conversation == "" && !b.continues()}
+	user, problem := readSettings()
+	if problem != nil && spec.Access != agent.Unrestricted {
+		return nil, problem
+	}
+
+	var files scratch
+	settings, schemaFile := launchSettings(spec, user.Permissions), ""
+	if len(settings) > maxInlineSettings {
+		settings = files.write("settings.json", []byte(settings))
+	}
+	if schema != nil { // agy would first try inline text as a path.
+		schemaFile = files.write("schema.json", schema)
+	}
+	if files.err != nil {
+		return nil, fault.New(fault.AgyFailed, "cannot write a temporary file for agy: %v", errors.Join(files.err, os.RemoveAll(files.dir))).
+			WithHint("Ask the user to check that the temporary folder can be written.")
+	}
+	var err error
+	p.Process, err = agent.StartProcess(b.Options.Options, proc.Spec{
+		Path: program, Args: arguments(spec, settings, schemaFile, b.Flags), Dir: spec.Dirs[0], Env: b.env(), Scratch: files.dir, OnStderr: p.stderr.read,
+	}, parseEvent)
+	if err != nil {
+		return nil, fault.New(fault.AgyFailed, "cannot start agy: %v", err)
+	}
+	return p, nil
+}
+
+// scratch is a private temporary folder, made when the first file is written.
+type scratch struct {
+	dir string
+	err error
+}
+
+func (s *scratch) write(name string, content []byte) (path string) {
+	if s.dir == "" && s.err == nil {
+		temp, _ := filepath.Abs(os.TempDir())
+		s.dir, s.err = os.MkdirTemp(temp, "agy-bridge-launch-")
+	}
+	if path = filepath.Join(s.dir, name); s.err == nil {
+		s.err = os.WriteFile(path, content, 0o600)
+	}
+	return path
+}
+
+// ask sends one message and judges the turn. After anything but a clean answer the process is closed.
+func (p *process) ask(ctx context.Context, message string, limit time.Duration, observer agent.Observer) (agent.Turn, *evidence) {
+	e := &evidence{history: p.history, observer: observer, wanted: p.spec.Conversation, opening: p.opening, typed: p.typed}
+	elapsed := p.exchange(ctx, message, limit, e)
+	e.overran = elapsed >= p.spec.Timeout-clockSlack
+	p.Tree.SyncStderr()
+	e.stderr = p.stderr.snapshot()
+	turn := e.judge()
+	if !e.isClean(turn) {
+		p.drainAndWait(ctx, e)
+		turn = e.judge()
+	}
+	turn.Elapsed = elapsed
+
+	p.stderr.nextTurn(e.stderr)
+	p.history, p.spec.Conversation, p.opening = e.history, turn.Conversation, false
+	p.turns++
+	return turn, e
+}
+
+// exchange runs the turn until it has a result, agy ends, or we give up. It returns the time that counts.
+func (p *process) exchange(ctx context.Context, message string, limit time.Duration, e *evidence) time.Duration {
+	clock, sent := agent.NewClock(limit+timeoutMargin), false
+	send := func() {
+		if !sent {
+			sent = true
+			p.Send(map[string]any{"event": "user", "message": map[string]string{"content": message}})
+		}
+	}
+	ready := func() {
+		e.observer.Began(e.conversation)
+		send()
+		clock.Start()
+	}
+	var initOverdue <-chan time.Time
+	switch {
+	case ctx.Err() != nil:
+	case e.sawInit || p.turns > 0:
+		ready()
+	case e.wanted != "": // init shows whether agy knows the conversation.
+		initOverdue = time.After(initWait)
+	default:
+		send()
+	}
+
+	for e.result == nil && e.abandoned == nil && !e.wrongConversation() {
+		select {
+		case <-ctx.Done():
+			e.abandon(fault.Stopped(ctx))
+		case <-initOverdue:
+			send()
+		case <-clock.Alarm():
+			if clock.Expired() {
+				e.abandon(fault.New(fault.Timeout, "agy was stopped, because it was still working after its timeout of %s", p.spec.Timeout))
+			}
+		case next, open := <-p.Events:
+			if !open {
+				return clock.Elapsed()
+			}
+			hadInit := e.sawInit
+			if e.add(next); e.sawInit && !hadInit && !e.wrongConversation() && ctx.Err() == nil {
+				ready()
+			}
+		}
+	}
+	return clock.Elapsed()
+}
+
+// drainAndWait closes the process, and gathers what else it has to say about the turn.
+func (p *process) drainAndWait(ctx context.Context, e *evidence) {
+	hadFailed := e.judge().Err != nil
+	grace, endGrace := context.WithCancel(ctx)
+	defer endGrace()
+	if e.wrongConversation() || e.abandoned != nil {
+		endGrace()
+	}
+	e.exit, e.hung = p.Close(grace, func(next event) {
+		if e.result == nil && e.steps.size <= agent.MaxTurnBytes {
+			e.add(next)
+		}
+	})
+	e.stderr = p.stderr.snapshot()
+	if ctx.Err() != nil && !hadFailed { // What agy had left to say might have changed the verdict.
+		e.abandon(fault.Stopped(ctx))
+	}
+}
+
+// idle waits until ctx ends, and reports whether agy has stayed alive and done nothing unasked.
+func (p *process) idle(ctx context.Context) bool {
+	p.wasIdle = true
+	for !p.Closed() {
+		var next event
+		open := true
+		select {
+		case next, open = <-p.Events:
+		default:
+			select {
+			case next, open = <-p.Events:
+			case <-ctx.Done():
+				p.Tree.SyncStderr()
+				said := p.stderr.snapshot()
+				return said.alarms == alarms{} && (p.turns > 0 || said.complaint == "")
+			}
+		}
+		switch {
+		case open && next.init && !p.sawInit && p.turns == 0:
+			p.sawInit, p.conversation = true, next.conversation
+		case !open || !next.isNoise() || p.turns == 0:
+			return false
+		}
+	}
+	return false
+}

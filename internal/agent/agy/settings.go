@@ -1,0 +1,110 @@
+package agy
+
+import (
+	"bytes"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/go-json-experiment/json"
+
+	"agy-bridge/internal/agent"
+	"agy-bridge/internal/answer"
+	"agy-bridge/internal/fault"
+	"agy-bridge/internal/text"
+	"agy-bridge/internal/workspace"
+)
+
+const maxConfigBytes = 1 << 20
+
+// homeFile names a file in agy's own folder.
+func homeFile(names ...string) string {
+	home, _ := os.UserHomeDir()
+	return filepath.Join(append([]string{home + string(filepath.Separator), ".gemini"}, names...)...)
+}
+
+func settingsPath() string { return homeFile("antigravity-cli", "settings.json") }
+
+// configPath names a second file with rules, which --settings does not replace.
+func configPath() string { return homeFile("config", "config.json") }
+
+// userSettings is the part of the user's agy settings that matters to us.
+type userSettings struct {
+	ModelProvider string      `json:"modelProvider"`
+	Permissions   permissions `json:"permissions"`
+}
+
+// permissions are lists of rules such as "command(git)". One that we pass replaces the
+// user's list of that name, even if it is empty.
+type permissions struct {
+	Allow []string `json:"allow"`
+	Deny  []string `json:"deny"`
+}
+
+// readSettings reads the user's settings. Having none is not an error.
+func readSettings() (settings userSettings, _ *fault.Error) {
+	source, err := text.ReadFile(settingsPath(), maxConfigBytes)
+	if err == nil && len(bytes.TrimSpace(source)) > 0 {
+		err = json.Unmarshal(source, &settings, json.MatchCaseInsensitiveNames(true))
+	}
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return userSettings{}, fault.New(fault.NotAllowed, "the sandbox must keep the user's own rules, but %s cannot be read: %v", settingsPath(), err).
+			WithHint("Ask the user to mend that file. It must be strict JSON, with permissions.allow and permissions.deny as lists of strings.")
+	}
+	return settings, nil
+}
+
+// isWayOut reports whether an allow rule lets a command leave the sandbox, or a file
+// be written outside the workspace.
+func isWayOut(rule string) bool {
+	kind, _, _ := strings.Cut(strings.ToLower(rule), "(")
+	kind = strings.TrimSpace(kind)
+	return slices.Contains([]string{"command", "unsandboxed", "write_file", ""}, kind) || strings.Contains(kind, "*")
+}
+
+// launchSettings makes a sandboxed agy run commands unasked and refuse to leave the sandbox.
+func launchSettings(spec agent.Spec, user permissions) string {
+	settings := struct {
+		AgentMode               string       `json:"agentMode"`
+		ToolPermission          string       `json:"toolPermission,omitzero"`
+		AllowNonWorkspaceAccess *bool        `json:"allowNonWorkspaceAccess,omitzero"`
+		Permissions             *permissions `json:"permissions,omitzero"`
+	}{AgentMode: mode(spec)}
+	if spec.Access != agent.Unrestricted {
+		rules := permissions{Allow: slices.DeleteFunc(slices.Clone(user.Allow), isWayOut), Deny: slices.Concat(user.Deny, denials(spec))}
+		for _, dir := range spec.Readable {
+			rules.Allow = append(rules.Allow, "read_file("+dir+")")
+		}
+		settings.ToolPermission, settings.AllowNonWorkspaceAccess, settings.Permissions = "proceed-in-sandbox", new(false), &rules
+	}
+	encoded, _ := json.Marshal(settings, answer.Lenient) // These are plain strings.
+	return string(encoded)
+}
+
+// denials keep file tools, which run outside the sandbox, from writing what the host would then run.
+func denials(spec agent.Spec) (rules []string) {
+	if spec.Access == agent.ReadOnly {
+		return []string{"write_file(*)", "command(*)", "mcp(*)", "execute_url(*)"}
+	}
+	for _, level := range levels(spec.Dirs) {
+		for _, folder := range append([]string{".git"}, hookFolders...) {
+			rules = append(rules, "write_file("+filepath.Join(level, folder)+")")
+		}
+	}
+	return rules
+}
+
+// levels lists the directories in which agy looks for a workspace's configuration.
+func levels(dirs []string) (all []string) {
+	for _, dir := range dirs {
+		for _, level := range workspace.UpToGitRoot(dir) {
+			if !slices.Contains(all, level) {
+				all = append(all, level)
+			}
+		}
+	}
+	return all
+}

@@ -1,0 +1,144 @@
+package agy
+
+import (
+	"cmp"
+	"strings"
+
+	"agy-bridge/internal/agent"
+)
+
+// ending is the last step that bears on how a turn ended.
+type ending int
+
+const (
+	noSteps    ending = iota
+	unfinished        // The prompt is not answered yet, or a response is open or only calls tools.
+	inTool
+	inError
+	answered // A response with text is done, or a finish step is.
+)
+
+// steps is what one turn's steps have shown.
+type steps struct {
+	// observer is nil until the steps are known to be this turn's.
+	observer agent.Observer
+
+	byIndex map[int]*stepState
+	calls   []*stepState
+	size    int
+
+	ending ending
+	latest int // This is the index of the step that set the ending.
+
+	// deltas is the text in pieces. The first narration of them came before the last tool call.
+	deltas    []string
+	narration int
+	lastTool  int
+	// textIsClosed says that the last step with text is done.
+	textIsClosed bool
+	// These say whether a response step came before the last tool call, and whether one came after it.
+	respondedBefore, respondedAfter bool
+
+	finished bool
+	// workedAfterFinish says that a tool ran after the finish step, whose answer was then only a forecast.
+	workedAfterFinish bool
+	// endedLate says that a tool's outcome came only after the answer.
+	endedLate bool
+}
+
+// stepState is what a step's updates have said so far.
+type stepState struct {
+	usage  tokens
+	spoke  bool
+	call   agent.ToolCall
+	ended  bool
+	silent bool // The tool was done with no output.
+}
+
+func (t *steps) add(s *step) {
+	if t.byIndex == nil {
+		t.byIndex = map[int]*stepState{}
+	}
+	state := t.byIndex[s.Index]
+	if state == nil {
+		state = &stepState{}
+		t.byIndex[s.Index], t.size = state, t.size+state.call.Size()
+	}
+	if s.Usage != nil { // A later figure for a step replaces an earlier one.
+		state.usage = *s.Usage
+	}
+	switch name := cmp.Or(state.call.Name, s.ToolName, s.Tool.Name); {
+	case s.Type == "error_message":
+		t.ending, t.latest = inError, max(t.latest, s.Index)
+	case s.Type == "agent_response":
+		t.addText(s, state)
+	case s.Type == "finish" && s.State == "DONE":
+		t.finished, t.workedAfterFinish, t.endedLate = true, false, false
+		t.end(s, answered)
+	case s.Type == "finish" || s.Type == "tool" && name == "finish": // This is the answer, and not work.
+		t.end(s, inTool)
+	case s.Type == "tool" || s.Type == "subagent":
+		t.addTool(s, state)
+	}
+}
+
+// end notes how the turn would end if s were its last step. A late update of an earlier step changes nothing.
+func (t *steps) end(s *step, how ending) {
+	if s.Index >= t.latest {
+		t.ending, t.latest = how, s.Index
+	}
+}
+
+func (t *steps) addText(s *step, state *stepState) {
+	isNarration := len(t.calls) > 0 && s.Index < t.lastTool
+	if s.Text != "" {
+		if isNarration && t.narration == len(t.deltas) {
+			t.narration++
+		}
+		t.deltas, t.size = append(t.deltas, s.Text), t.size+len(s.Text)
+	}
+	t.respondedAfter = t.respondedAfter || !isNarration
+	t.endedLate = t.endedLate && strings.TrimSpace(s.Text) == ""
+	state.spoke = state.spoke || strings.TrimSpace(s.Text) != ""
+	if state.spoke {
+		t.textIsClosed = s.State == "DONE"
+	}
+	if s.State == "DONE" && (state.spoke || t.finished) {
+		t.end(s, answered)
+	} else {
+		t.end(s, unfinished)
+	}
+}
+
+func (t *steps) addTool(s *step, state *stepState) {
+	isNew := state.call.Name == ""
+	t.size -= state.call.Size()
+	state.describe(s)
+	if isNew {
+		t.calls = append(t.calls, state)
+		t.narration, t.lastTool = len(t.deltas), s.Index
+		t.respondedBefore, t.respondedAfter = t.respondedBefore || t.respondedAfter, false
+		if !t.finished { // After a finish, a step that never runs changes nothing.
+			t.end(s, inTool)
+		}
+		if t.observer != nil {
+			t.observer.ToolStarted(state.call)
+		}
+	}
+	wasEnded := state.ended
+	state.conclude(s, t.ending == answered)
+	t.size += state.call.Size()
+	if !state.ended || wasEnded {
+		return
+	}
+	if state.call.Outcome != agent.Unfinished && t.finished && s.Index >= t.latest {
+		t.finished, t.workedAfterFinish = false, true
+		t.end(s, inTool)
+	}
+	t.endedLate = t.ending == answered && state.call.Outcome != agent.Unfinished
+	if t.observer != nil {
+		t.observer.ToolEnded(state.call)
+	}
+}
+
+func (t *steps) text() string { return strings.Join(t.deltas, "") }

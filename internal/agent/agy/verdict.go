@@ -1,0 +1,187 @@
+package agy
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"agy-bridge/internal/agent"
+	"agy-bridge/internal/answer"
+	"agy-bridge/internal/fault"
+	"agy-bridge/internal/text"
+)
+
+// judge is the one place that decides what became of a turn.
+func (e *evidence) judge() agent.Turn {
+	turn := agent.Turn{Tools: e.tools(), Usage: e.usage(), Conversation: cmp.Or(e.wanted, e.conversation), Warnings: slices.Clone(e.stderr.warnings)}
+	if e.abandoned != nil && e.abandoned.Code == fault.OutputTooLarge {
+		turn.Err = e.abandoned
+		for _, delta := range e.steps.deltas {
+			turn.Text += text.Clip(delta, max(agent.MaxOversizeText-len(turn.Text), 10))
+			if len(turn.Text) >= agent.MaxOversizeText-10 {
+				break
+			}
+		}
+		return turn
+	}
+	turn.Reply = answer.Reply{Structured: e.structured(), Text: e.reply(), ExtraKeys: extraKeys}
+	if turn.Text = e.response(); turn.Text == "" { // After a timeout or a crash, the deltas are all there is.
+		turn.Text = e.steps.text()
+	}
+	if e.result != nil {
+		turn.NumTurns = e.result.NumTurns
+	}
+	switch turn.Err = e.failure(turn); {
+	case turn.Err == nil:
+		turn.Warnings = append(turn.Warnings, e.caveats(turn)...)
+	case turn.Err.Code == fault.ConversationNotFound:
+		turn.Conversation, turn.NumTurns = "", 0
+	}
+	return turn
+}
+
+// failure returns why the turn does not count, or nil. Neither agy's exit status nor
+// its "status" says: it reports SUCCESS on a timeout, and ERROR on some good turns.
+func (e *evidence) failure(turn agent.Turn) *fault.Error {
+	hasAnswer := turn.Reply.Structured != nil || strings.TrimSpace(turn.Reply.Text) != ""
+	switch {
+	case e.wrongConversation():
+		return fault.New(fault.ConversationNotFound, "agy does not know the conversation %q, and began a new one", e.wanted)
+	case e.timedOut():
+		// agy retries a spent quota until time runs out, and a longer timeout would not help.
+		if cause := e.cause(); cause.Code == fault.QuotaExhausted {
+			return cause
+		}
+		return cmp.Or(e.abandoned, fault.New(fault.Timeout, "%s", strings.TrimSuffix("agy reached its timeout with the turn still going: "+e.resultError(), ": ")))
+	case e.abandoned != nil:
+		return e.abandoned
+	case e.interrupted():
+		return fault.New(fault.Cancelled, "something else interrupted agy")
+	case e.endedInError():
+		return e.cause()
+	case !hasAnswer && e.result.Error != "" && agent.Refusals(turn.Tools) == nil:
+		return e.cause()
+	case !hasAnswer:
+		return agent.NoAnswer("agy", turn.Tools, e.stderr.excerpt.String())
+	default:
+		return nil
+	}
+}
+
+// caveats are what the caller should know about a turn that counts.
+func (e *evidence) caveats(turn agent.Turn) (caveats []string) {
+	if e.result.Error != "" || e.result.Status != "SUCCESS" {
+		caveats = append(caveats, "agy finished this turn, but also reported an earlier error: "+text.Line(cmp.Or(e.resultError(), "it gave no text"), 300))
+	}
+	if warning := agent.UnfinishedWarning(turn.Tools); warning != "" {
+		caveats = append(caveats, warning)
+	} else if e.stderr.backgroundTasks && len(e.stderr.warnings) == 0 {
+		caveats = append(caveats, "agy waited for a background task, which the answer may not cover")
+	}
+	if e.steps.endedLate {
+		caveats = append(caveats, "a background task ended after the answer was given, so the answer does not cover how that went")
+	}
+	return caveats
+}
+
+// isClean reports whether a turn can stand as judged, and its process take another.
+// Otherwise stderr, which trails stdout, may yet say what happened, or agy may yet act by itself.
+func (e *evidence) isClean(turn agent.Turn) bool {
+	leftSomething := slices.ContainsFunc(turn.Tools, func(call agent.ToolCall) bool { return call.Outcome == agent.Unfinished || call.Name == "schedule" })
+	return turn.Err == nil && e.result.Status == "SUCCESS" && e.result.FinishedReason == "" && len(e.result.Denied) == 0 &&
+		!e.overran && !e.stderr.backgroundTasks && !leftSomething &&
+		(e.steps.ending == answered || e.steps.ending == noSteps) && (e.response() != "" || turn.Reply.Structured != nil)
+}
+
+// refusedSchema reports whether the message can safely be sent again without the schema.
+func (e *evidence) refusedSchema(turn agent.Turn) bool {
+	return turn.Err != nil && e.typed && e.abandoned == nil && !e.acted && !e.wrongConversation() && !e.timedOut() && !e.interrupted() && isAboutSchema(e.reports())
+}
+
+func (e *evidence) wrongConversation() bool {
+	return e.wanted != "" && (e.stderr.lostConversation || e.conversation != "" && e.conversation != e.wanted)
+}
+
+func (e *evidence) timedOut() bool {
+	if e.abandoned != nil {
+		return e.abandoned.Code == fault.Timeout
+	}
+	return e.stderr.timedOut ||
+		e.stderr.agyError != nil && e.stderr.agyError.Reason == "print_timeout" ||
+		e.result != nil && e.result.FinishedReason == "print_timeout" ||
+		e.overran && !e.endedInError() && (e.steps.ending == unfinished || e.steps.ending == inTool)
+}
+
+func (e *evidence) interrupted() bool {
+	said := cmp.Or(e.resultError(), e.stderr.complaint)
+	return e.result != nil && e.result.FinishedReason == "interrupted" ||
+		e.endedInError() && (said == "interrupted" || said == "context canceled" && !e.sawInit)
+}
+
+func (e *evidence) endedInError() bool {
+	if e.result == nil || e.stderr.agyError != nil || e.steps.ending == inError {
+		return true
+	}
+	return (e.result.Status != "SUCCESS" || e.result.FinishedReason != "" || e.exit != 0) && !e.errorIsLeftOver()
+}
+
+// errorIsLeftOver is for agy's habit of repeating an error that it recovered from, or
+// one from an earlier turn. It then says ERROR and may exit with 3, but the steps end well.
+func (e *evidence) errorIsLeftOver() bool {
+	// An interrupt can land between two steps, and then only the exit status shows it.
+	mayBeInterrupted := e.result.Error == "interrupted" && (e.opening || e.hung)
+	mayBeCutShort := e.stderr.truncated && !e.steps.finished
+	return e.result.Status == "ERROR" && (e.result.FinishedReason == "" || e.result.FinishedReason == "error") && (e.exit == 0 || e.exit == 3) &&
+		e.steps.ending == answered && !mayBeCutShort && !mayBeInterrupted
+}
+
+// response is the result's text, unless that is blank or has another turn's text in it.
+func (e *evidence) response() string {
+	if e.result == nil || e.result.Response == nil || e.foreignText || strings.TrimSpace(*e.result.Response) == "" {
+		return ""
+	}
+	return *e.result.Response
+}
+
+// reply is the text that follows the last tool call. The response joins that with the
+// narration before it, in which "I expect the tests to pass" can look like an answer.
+func (e *evidence) reply() string {
+	t, response := &e.steps, e.response()
+	if response != "" && len(t.calls) == 0 {
+		return response
+	}
+	if len(t.deltas) == 0 && (t.respondedAfter || !t.respondedBefore) {
+		return response
+	}
+	after := strings.Join(t.deltas[t.narration:], "")
+	rest, hasNarration := strings.CutPrefix(response, strings.Join(t.deltas[:t.narration], ""))
+	switch {
+	case strings.TrimSpace(after) == "":
+		return ""
+	case response == "" && t.ending != answered && (!e.foreignText || !t.textIsClosed): // Nothing shows that the text is whole.
+		return ""
+	case hasNarration && response != "" && t.narration > 0:
+		return rest
+	default:
+		return after
+	}
+}
+
+// structured guards against agy's habit of repeating an earlier turn's structured
+// output, valid and wrong, when this turn gave none.
+func (e *evidence) structured() jsontext.Value {
+	onlyPossibleSource := e.opening && !e.foreignFinish && !e.steps.workedAfterFinish
+	if !e.typed || e.result == nil || e.result.Structured.Kind() == 'n' || !e.steps.finished && !onlyPossibleSource {
+		return nil
+	}
+	return e.result.Structured
+}
+
+func (e *evidence) resultError() string {
+	if e.result == nil {
+		return ""
+	}
+	return string(e.result.Error)
+}

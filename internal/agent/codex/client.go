@@ -1,0 +1,202 @@
+package codex
+
+import (
+	"context"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"agy-bridge/internal/agent"
+	"agy-bridge/internal/answer"
+	"agy-bridge/internal/fault"
+	"agy-bridge/internal/proc"
+	"agy-bridge/internal/workspace"
+)
+
+// object is a JSON object that we send.
+type object = map[string]any
+
+// message is one line from Codex: a reply, a request or a notification.
+type message struct {
+	ID     jsontext.Value `json:"id"`
+	Method string         `json:"method"`
+	Params jsontext.Value `json:"params"`
+	Result jsontext.Value `json:"result"`
+	Error  *rpcError      `json:"error"`
+
+	oversized bool
+}
+
+type rpcError struct {
+	Code    int    `json:"code"`
+	Message string `json:"message"`
+}
+
+func parseMessage(line []byte) (m message) {
+	if json.Unmarshal(line, &m, answer.Lenient) != nil { // Anything else on stdout is noise.
+		return message{oversized: line == nil}
+	}
+	return m
+}
+
+// client is one running app-server.
+type client struct {
+	*agent.Process[message]
+	env    []string
+	lastID int
+	// early holds the notifications that came while a reply was awaited.
+	early []message
+
+	mu      sync.Mutex
+	excerpt agent.Excerpt
+	// toolErrors are the failures of tools that never started, which only stderr shows.
+	toolErrors []string
+}
+
+// apiKeyVariable holds a key for a login that saves nothing. app-server does not read it itself.
+const apiKeyVariable = "CODEX_API_KEY"
+
+// placeholders are the folders that Codex's sandbox makes in each writable directory, and leaves if it is stopped.
+var placeholders = []string{".git", ".codex", ".agents", ".aws"}
+
+func (b *backend) startClient(ctx context.Context, spec agent.Spec) (*client, *fault.Error) {
+	program, problem := b.Program(ctx)
+	if problem != nil {
+		return nil, problem
+	}
+	b.mu.Lock()
+	keep := slices.Concat(b.KeepEnv, b.providerKeys)
+	b.mu.Unlock()
+	c := &client{env: append(agent.Environment(os.Environ(), keep, "CODEX_", "OPENAI_"), "LOG_FORMAT=json")}
+	launch := proc.Spec{Path: program, Args: []string{"app-server"}, Dir: spec.Dirs[0], Env: c.env, OnStderr: c.readStderr}
+	if os.Getenv(apiKeyVariable) != "" {
+		launch.Args = append(launch.Args, "-c", `cli_auth_credentials_store="ephemeral"`)
+	}
+	for _, dir := range spec.Dirs {
+		for _, name := range placeholders {
+			if path := filepath.Join(dir, name); spec.Access == agent.Sandboxed && !workspace.Exists(path) {
+				launch.RemoveIfEmpty = append(launch.RemoveIfEmpty, path)
+			}
+		}
+	}
+	var err error
+	if c.Process, err = agent.StartProcess(b.Options, launch, parseMessage); err != nil {
+		return nil, fault.New(fault.AgyFailed, "cannot start Codex: %v", err)
+	}
+	return c, nil
+}
+
+func (c *client) readStderr(line string) {
+	var entry struct {
+		Target string `json:"target"`
+		Fields struct {
+			Error   string `json:"error"`
+			Message string `json:"message"`
+		} `json:"fields"`
+	}
+	if json.Unmarshal([]byte(line), &entry, answer.Lenient) == nil && entry.Target != "" {
+		line = strings.TrimSpace(entry.Fields.Message + " " + entry.Fields.Error)
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if entry.Target != "codex_core::tools::router" {
+		c.excerpt.Add(line)
+	} else if len(c.toolErrors) < agent.MaxRefusals {
+		c.toolErrors = append(c.toolErrors, line)
+	}
+}
+
+// takeToolErrors returns those that have been written since it was last called.
+func (c *client) takeToolErrors() []string {
+	c.Tree.SyncStderr()
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	taken := c.toolErrors
+	c.toolErrors = nil
+	return taken
+}
+
+func (c *client) request(method string, params object) int {
+	c.lastID++
+	c.Send(object{"id": c.lastID, "method": method, "params": params})
+	return c.lastID
+}
+
+// receive returns the next reply or notification. It refuses any request from Codex,
+// since each asks for an approval or an input that nobody is there to give.
+func (c *client) receive(ctx context.Context, clock *agent.Clock) (message, *fault.Error) {
+	for {
+		select {
+		case <-ctx.Done():
+			return message{}, fault.Stopped(ctx)
+		case <-clock.Alarm():
+			if clock.Expired() {
+				return message{}, fault.New(fault.Timeout, "Codex was stopped, because it was still working after its timeout")
+			}
+		case m, open := <-c.Events:
+			switch {
+			case !open:
+				return message{}, c.explainExit(ctx)
+			case m.oversized:
+				return message{}, agent.TooLarge("Codex", "one line", agent.MaxLineBytes)
+			case m.ID != nil && m.Method != "":
+				c.Send(object{"id": m.ID, "error": rpcError{-32601, "agy-bridge answers no requests"}})
+			default:
+				return m, nil
+			}
+		}
+	}
+}
+
+// call makes a request, and decodes its result into reply unless that is nil.
+func (c *client) call(ctx context.Context, clock *agent.Clock, method string, params object, reply any) *fault.Error {
+	for id := c.request(method, params); ; {
+		m, err := c.receive(ctx, clock)
+		var answers int
+		switch {
+		case err != nil:
+			return err
+		case m.Method != "":
+			c.early = append(c.early, m)
+		case json.Unmarshal(m.ID, &answers) != nil || answers != id:
+		case m.Error != nil:
+			return m.Error.explain(method)
+		case reply != nil && json.Unmarshal(m.Result, reply, answer.Lenient) != nil:
+			return unsupported("Codex's reply to %s has a form that we do not know", method)
+		default:
+			return nil
+		}
+	}
+}
+
+// explainExit is for a Codex that ended while we were listening.
+func (c *client) explainExit(ctx context.Context) *fault.Error {
+	status, _ := c.Close(ctx, func(message) {})
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	switch postmortem := c.excerpt.Postmortem(status); {
+	case status == 127:
+		return fault.New(fault.AgyNotFound, "Codex cannot be started%s", postmortem).WithHint("Ask the user to reinstall Codex. Its npm launcher needs node on PATH.")
+	case c.lastID == 1 && (status == 0 || status == 2 || strings.Contains(postmortem, "unrecognized")):
+		return unsupported("Codex does not speak the app-server protocol%s", postmortem)
+	default:
+		return fault.New(fault.AgyFailed, "Codex ended before it had finished%s", postmortem)
+	}
+}
+
+// greet makes the handshake, and signs in if there is a key for that.
+func (c *client) greet(ctx context.Context, clock *agent.Clock) *fault.Error {
+	if err := c.call(ctx, clock, "initialize", object{"clientInfo": object{"name": "agy-bridge", "version": agent.Version()}}, nil); err != nil {
+		return err
+	}
+	c.Send(object{"method": "initialized"})
+	if key := os.Getenv(apiKeyVariable); key != "" {
+		return c.call(ctx, clock, "account/login/start", object{"type": "apiKey", "apiKey": key}, nil)
+	}
+	return nil
+}

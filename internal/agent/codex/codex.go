@@ -1,0 +1,79 @@
+// Package codex holds all that we know of OpenAI's Codex CLI, which it drives through
+// `codex app-server`: its protocol, its policy, and how to tell what became of a turn.
+//
+// A session (session.go) has one process (client.go), whose policy is pinned and then
+// checked (policy.go). Each turn's notifications are gathered and judged (verdict.go).
+package codex
+
+import (
+	"cmp"
+	"context"
+	"os"
+	"path/filepath"
+	"sync"
+
+	"agy-bridge/internal/agent"
+	"agy-bridge/internal/fault"
+)
+
+// testedVersion is the release against which this package was written and run.
+const testedVersion = "0.177.4"
+
+type backend struct {
+	agent.Options
+
+	mu sync.Mutex
+	// providerKeys names the variables that the user's model provider has been seen to need.
+	providerKeys []string
+}
+
+// New returns the back end. It does no work until it is used.
+func New(o agent.Options) agent.Backend { return &backend{Options: o} }
+
+func (b *backend) Traits() agent.Traits {
+	// Codex takes 1,048,576 characters, and the rest is for a schema in words.
+	return agent.Traits{Name: "codex", MaxMessageBytes: 780_000, Settings: []string{home(), filepath.Join(home(), "config.toml")}}
+}
+
+// home is Codex's own folder.
+func home() string {
+	user, _ := os.UserHomeDir()
+	dir, _ := filepath.Abs(cmp.Or(os.Getenv("CODEX_HOME"), filepath.Join(user, ".codex")))
+	return dir
+}
+
+func (b *backend) Program(context.Context) (string, *fault.Error) {
+	path, err := agent.LookPath(cmp.Or(b.Options.Program, "codex"))
+	if err != nil {
+		return "", fault.New(fault.AgyNotFound, "cannot find Codex: %v", err).WithHint("Ask the user to install the Codex CLI, or to point CODEX_PATH at it.")
+	}
+	return path, nil
+}
+
+func (b *backend) Check(spec agent.Spec) *fault.Error {
+	switch {
+	case spec.Agent != "":
+		return fault.New(fault.InvalidArgument, "agent names one of agy's custom agents, and Codex has none")
+	case spec.Mode == agent.PlanMode:
+		return fault.New(fault.InvalidArgument, "mode cannot be plan with Codex").WithHint("Pass readOnly: true, and ask for a plan.")
+	}
+	return nil
+}
+
+func (b *backend) Start(ctx context.Context, spec agent.Spec) (agent.Session, *fault.Error) {
+	s := &session{backend: b, spec: spec}
+	if spec.Schema != nil {
+		s.schema, s.wrapped = dialect(spec.Schema)
+	}
+	var err *fault.Error
+	if s.client, err = b.startClient(ctx, spec); err != nil {
+		return nil, err
+	}
+	return s, nil
+}
+
+func unsupported(format string, args ...any) *fault.Error {
+	failure := fault.New(fault.AgyUnsupported, format, args...)
+	failure.Message += "; agy-bridge was tested with Codex " + testedVersion
+	return failure.WithHint("Ask the user to install Codex %s, or to update agy-bridge.", testedVersion)
+}

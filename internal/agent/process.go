@@ -1,0 +1,170 @@
+package agent
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+	"time"
+
+	"github.com/go-json-experiment/json"
+
+	"agy-bridge/internal/answer"
+	"agy-bridge/internal/proc"
+	"agy-bridge/internal/text"
+)
+
+// exitGrace is how long an agent has to exit by itself once its input ends. It can hang.
+const exitGrace = 1500 * time.Millisecond
+
+// Tap hears what a process does. It may be called on several goroutines.
+type Tap func(what Happening, detail string)
+
+// Happening is a kind of thing that a Tap hears.
+type Happening int
+
+// The happenings. What was sent is not told, since it may hold a key.
+const (
+	Started Happening = iota
+	Sent
+	Stdout
+	Stderr
+	InputClosed
+	Exited // The detail is the status. A process that we stopped has none.
+)
+
+// Process is a running agent that speaks in lines of JSON, each of which becomes an E.
+type Process[E any] struct {
+	// Events is closed when the agent's output ends.
+	Events <-chan E
+	// Tree is the agent and all that it has started.
+	Tree *proc.Tree
+
+	tap    Tap
+	closed bool
+}
+
+// escapes matches terminal escape sequences: a title or a link, or a control such as a colour.
+var escapes = Pattern("\x1b(\\][^\a\x1b]*(\a|\x1b\\\\)|\\[[0-?]*[ -/]*[@-~]|[ -/]*[0-~])")
+
+// WithoutEscapes cleans a line of output. That is safe for JSON, which cannot hold a raw escape character.
+func WithoutEscapes(line []byte) []byte {
+	if bytes.IndexByte(line, 0x1b) >= 0 {
+		line = escapes().ReplaceAll(line, nil)
+	}
+	return bytes.TrimSpace(line)
+}
+
+// StartProcess starts an agent. parse is given each line of its output, or nil for one
+// that is over MaxLineBytes. The caller must Close the process.
+func StartProcess[E any](o Options, spec proc.Spec, parse func(line []byte) E) (*Process[E], error) {
+	tap := o.Tap
+	if tap == nil {
+		tap = func(Happening, string) {}
+	}
+	onStderr := spec.OnStderr
+	spec.OnStderr = func(line string) {
+		tap(Stderr, line)
+		onStderr(string(WithoutEscapes([]byte(line))))
+	}
+	spec.Env = append(spec.Env[:len(spec.Env):len(spec.Env)], "PWD="+spec.Dir)
+	o.Log.Info("starting an agent", "path", spec.Path, "args", spec.Args)
+	tap(Started, "")
+	tree, err := proc.Start(spec)
+	if err != nil {
+		return nil, err
+	}
+	events := make(chan E)
+	go func() {
+		defer close(events)
+		defer tree.Stdout.Close()
+		for lines := text.NewLines(tree.Stdout, MaxLineBytes); ; {
+			line, err := lines.Next()
+			switch {
+			case errors.Is(err, text.ErrTooLong):
+				events <- parse(nil)
+			case err != nil:
+				return
+			default:
+				if o.Tap != nil {
+					tap(Stdout, string(line))
+				}
+				if line = WithoutEscapes(line); len(line) > 0 {
+					events <- parse(line)
+				}
+			}
+		}
+	}()
+	return &Process[E]{Events: events, Tree: tree, tap: tap}, nil
+}
+
+// Send writes a value as one line, without waiting for the agent to read it.
+func (p *Process[E]) Send(value any) {
+	line, err := json.Marshal(value, answer.Lenient, json.Deterministic(true))
+	if err != nil { // Back ends send only plain data.
+		panic(err)
+	}
+	p.tap(Sent, "")
+	p.Tree.Send(append(line, '\n'))
+}
+
+// Closed reports whether Close has been called.
+func (p *Process[E]) Closed() bool { return p.closed }
+
+// Close ends the agent's input and passes its remaining events to each. It stops the
+// agent after a moment, or at once if ctx has ended, and returns when the whole tree is
+// gone. The status is 0 if we had to stop it, since any other would be our doing.
+func (p *Process[E]) Close(ctx context.Context, each func(E)) (status int, stopped bool) {
+	if p.closed {
+		return 0, true
+	}
+	p.closed = true
+	if ctx.Err() == nil {
+		p.tap(InputClosed, "")
+		p.Tree.CloseInput()
+	}
+	ctx, cancel := context.WithTimeout(ctx, exitGrace)
+	defer cancel()
+	disarm := context.AfterFunc(ctx, p.Tree.Stop)
+	for event := range p.Events {
+		each(event)
+	}
+	if status := p.Tree.Wait(); disarm() {
+		p.tap(Exited, strconv.Itoa(status))
+		return status, false
+	}
+	return 0, true
+}
+
+// ProbeTimeout is how long an agent has to answer a question that needs no model.
+const ProbeTimeout = 30 * time.Second
+
+// Output runs a program that takes no input, and returns what it prints.
+func Output(ctx context.Context, spec proc.Spec) (string, error) {
+	if ctx.Err() != nil {
+		return "", context.Cause(ctx)
+	}
+	var stderr Excerpt
+	spec.OnStderr = stderr.Add
+	tree, err := proc.Start(spec)
+	if err != nil {
+		return "", err
+	}
+	defer tree.Stdout.Close()
+	ctx, cancel := context.WithTimeoutCause(ctx, ProbeTimeout, fmt.Errorf("no answer in %s", ProbeTimeout))
+	defer cancel()
+	context.AfterFunc(ctx, tree.Stop)
+	tree.CloseInput()
+
+	out, err := text.Read(tree.Stdout, 1<<20)
+	if err != nil {
+		tree.Stop()
+	}
+	status := tree.Wait()
+	if err = cmp.Or(context.Cause(ctx), err); err == nil && status != 0 {
+		err = fmt.Errorf("%s (exit status %d)", text.Line(cmp.Or(stderr.String(), string(out)), 300), status)
+	}
+	return string(out), err
+}

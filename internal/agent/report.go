@@ -1,0 +1,50 @@
+package agent
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"agy-bridge/internal/text"
+)
+
+// Report is what `doctor` found.
+type Report []Finding
+
+// Finding is the outcome of one check.
+type Finding struct {
+	Level         Level
+	Topic, Detail string
+	Fix           string
+}
+
+// Level says how much a finding matters.
+type Level string
+
+// The levels. Broken means that calls cannot work.
+const (
+	Fine    Level = "ok"
+	Caution Level = "warn"
+	Broken  Level = "FAIL"
+)
+
+// Add returns the report with one more finding. fix may be empty.
+func (r Report) Add(level Level, topic, detail, fix string) Report {
+	return append(r, Finding{level, topic, detail, fix})
+}
+
+// Healthy reports whether calls can work.
+func (r Report) Healthy() bool {
+	return !slices.ContainsFunc(r, func(f Finding) bool { return f.Level == Broken })
+}
+
+func (r Report) String() string {
+	var out strings.Builder
+	for _, f := range r {
+		fmt.Fprintf(&out, "%-4s  %-8s  %s\n", f.Level, f.Topic, f.Detail)
+		if f.Fix != "" {
+			fmt.Fprintf(&out, "%16sFix: %s\n", "", f.Fix)
+		}
+	}
+	return text.Printable(out.String())
+}

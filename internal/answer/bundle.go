@@ -1,0 +1,219 @@
+package answer
+
+import (
+	"bytes"
+	"cmp"
+	"fmt"
+	"net/url"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"agy-bridge/internal/fault"
+	"agy-bridge/internal/text"
+	"agy-bridge/internal/workspace"
+)
+
+// document is one schema file.
+type document struct {
+	path string
+	top  Object
+	// parts remembers what each pointer leads to, so that a large file is split once.
+	parts map[jsontext.Pointer]jsontext.Value
+}
+
+func newDocument(path string, source jsontext.Value) *document {
+	return &document{workspace.Resolve(path), Members(source), map[jsontext.Pointer]jsontext.Value{"": source}}
+}
+
+// find returns what a fragment names, a JSON pointer or an anchor, or nil.
+func (d *document) find(fragment string) jsontext.Value {
+	if fragment != "" && fragment[0] != '/' {
+		var found jsontext.Value
+		Rewrite(d.parts[""], func(_ jsontext.Pointer, schema Object) (Object, bool) {
+			if Unquote(schema.Get("$anchor")) == fragment || Unquote(schema.Get("$id")) == "#"+fragment {
+				found = schema.JSON()
+			}
+			return schema, found == nil
+		})
+		return found
+	}
+	at := jsontext.Pointer(fragment)
+	if d.parts[at] == nil {
+		container := d.find(string(at.Parent()))
+		for _, m := range Members(container) {
+			d.parts[at.Parent().AppendToken(m.Name)] = m.Value
+		}
+		if d.parts[at] == nil {
+			d.parts[at] = child(container, at.LastToken())
+		}
+	}
+	return d.parts[at]
+}
+
+// drafts are in order of age, and spelt as they appear in $schema.
+var drafts = []string{"draft-04", "draft-06", "draft-07", "2019-09", "2020-12"}
+
+// draft ranks the draft that a file names, or gives -1.
+func (d *document) draft() int {
+	return slices.IndexFunc(drafts, func(name string) bool { return strings.Contains(Unquote(d.top.Get("$schema")), name) })
+}
+
+// target is a place that a reference leads to.
+type target struct {
+	*document
+	fragment string
+}
+
+func (t target) String() string { return text.Clip(filepath.Base(t.path)+"#"+t.fragment, 200) }
+
+// bundler copies each target into the root's $defs, and points the references there.
+type bundler struct {
+	allowed   Folders
+	documents map[string]*document
+	targets   []target          // The first is the root.
+	names     map[target]string // These are the keys in $defs.
+	taken     map[string]bool
+	// forwards holds the targets that are themselves a reference.
+	forwards map[target]target
+	err      *fault.Error
+}
+
+// bundle returns one self-contained schema, for an agent that can open no other file.
+func bundle(root *document, fragment string, allowed Folders) (jsontext.Value, *fault.Error) {
+	if unescaped, err := url.PathUnescape(fragment); err == nil {
+		fragment = unescaped
+	}
+	b := &bundler{
+		allowed: allowed, documents: map[string]*document{root.path: root}, targets: []target{{root, fragment}},
+		names: map[target]string{}, taken: map[string]bool{}, forwards: map[target]target{},
+	}
+	whole := b.copy(b.targets[0])
+	var defs Object
+	for i, size := 1, len(whole); i < len(b.targets) && b.err == nil; i++ {
+		defs = append(defs, Member{b.names[b.targets[i]], b.copy(b.targets[i])})
+		if size += len(defs[i-1].Value); size > maxSchemaBytes {
+			return nil, invalid("is over %d bytes once all that it refers to is copied in", maxSchemaBytes)
+		}
+	}
+	for _, start := range b.targets {
+		for at, steps := b.forwards[start], 0; at.document != nil && steps < len(b.forwards); at, steps = b.forwards[at], steps+1 {
+			if at == start {
+				return nil, invalid("has a cycle of references that never reaches a rule, through %s", start)
+			}
+		}
+	}
+	if b.err != nil || whole.Kind() != '{' {
+		return whole, b.err
+	}
+	schema := Members(whole)
+	if dialect := root.top.Get("$schema"); dialect != nil {
+		schema = append(Object{{"$schema", dialect}}, schema...)
+	}
+	if defs != nil {
+		schema = append(schema, Member{"$defs", defs.JSON()})
+	}
+	return schema.JSON(), nil
+}
+
+func (b *bundler) fail(format string, args ...any) { b.err = cmp.Or(b.err, invalid(format, args...)) }
+
+// copy returns a target with its references rewritten, and without what served only to find its parts.
+func (b *bundler) copy(t target) jsontext.Value {
+	source := t.find(t.fragment)
+	if source == nil {
+		b.fail("refers to %s, where there is nothing", t)
+	}
+	if t.top.Get("$schema") == nil { // The root's may name a draft, and then this would not be done later.
+		source = applyNullable(source)
+	}
+	return Rewrite(source, func(at jsontext.Pointer, schema Object) (Object, bool) {
+		id, _, _ := strings.Cut(Unquote(schema.Get("$id")), "#")
+		nestedID := id != "" && (at != "" || t.fragment != "") && bytes.Contains(schema.JSON(), []byte(`"$ref":"#`))
+		if nestedID || schema.Get("$dynamicRef") != nil || schema.Get("$recursiveRef") != nil {
+			b.fail("cannot be put together from files, because %s%s has a dynamic reference, or references inside a nested $id", t, at)
+		}
+		schema = schema.Without("$schema", "$id", "$anchor", "$defs", "definitions")
+		if schema.Get("id").Kind() == '"' {
+			schema = schema.Without("id")
+		}
+		if t.top.Get("openapi") != nil || t.top.Get("swagger") != nil {
+			schema = withNumericBounds(schema)
+		}
+		if reference := schema.Get("$ref"); reference.Kind() == '"' && b.err == nil {
+			if to, ours := b.follow(t.document, Unquote(reference)); ours {
+				if schema = schema.With("$ref", Quote(b.address(to))); at == "" {
+					b.forwards[t] = to
+				}
+			}
+		}
+		return schema, true
+	})
+}
+
+// withNumericBounds rewrites OpenAPI 3.0's "exclusiveMinimum": true as later drafts spell it.
+func withNumericBounds(schema Object) Object {
+	for flag, bound := range map[string]string{"exclusiveMinimum": "minimum", "exclusiveMaximum": "maximum"} {
+		if kind := schema.Get(flag).Kind(); kind == 't' && schema.Get(bound) != nil {
+			schema = schema.With(flag, schema.Get(bound)).Without(bound)
+		} else if kind == 't' || kind == 'f' {
+			schema = schema.Without(flag)
+		}
+	}
+	return schema
+}
+
+// follow finds a reference's target. A URL is not ours, and is left for the compiler to
+// refuse, unless it lies beside the file's own $id, as the files then do on disk.
+func (b *bundler) follow(from *document, reference string) (_ target, ours bool) {
+	id := Unquote(from.top.Get("$id"))
+	if self, _, _ := strings.Cut(id, "#"); self != "" && strings.HasPrefix(reference+"#", self+"#") {
+		reference = reference[len(self):]
+	}
+	address, err := url.Parse(strings.TrimPrefix(reference, id[:strings.LastIndex(id, "/")+1]))
+	switch {
+	case err != nil || address.Scheme != "" || address.Host != "":
+		return target{}, false
+	case address.Path == "":
+		return target{from, address.Fragment}, true
+	}
+	path := filepath.FromSlash(address.Path)
+	if !filepath.IsAbs(path) {
+		path = filepath.Join(filepath.Dir(from.path), path)
+	}
+	if path = workspace.Resolve(path); b.documents[path] == nil {
+		content, err := b.allowed.read(path)
+		source, problem := parseFile(path, content, err)
+		if problem != nil {
+			b.err = problem
+			return target{}, false
+		}
+		b.documents[path] = newDocument(path, source)
+		// An older draft would ignore the newer one's keywords, and so accept too much.
+		if root := b.targets[0]; root.draft() >= 0 && b.documents[path].draft() > root.draft() {
+			b.fail("refers to %q, whose $schema is a newer draft than its own", filepath.Base(path))
+		}
+	}
+	return target{b.documents[path], address.Fragment}, true
+}
+
+var unsafeInName = regexp.MustCompile(`[^\w-]+`)
+
+// address returns the reference to a target in the bundle, which it adds if it is new.
+func (b *bundler) address(t target) string {
+	if t == b.targets[0] {
+		return "#"
+	}
+	if b.names[t] == "" {
+		stem := cmp.Or(t.fragment[strings.LastIndex(t.fragment, "/")+1:], strings.TrimSuffix(filepath.Base(t.path), filepath.Ext(t.path)))
+		name := unsafeInName.ReplaceAllString(stem, "_")
+		for name == "" || b.taken[name] {
+			name += fmt.Sprintf("_%d", len(b.targets))
+		}
+		b.names[t], b.taken[name], b.targets = name, true, append(b.targets, t)
+	}
+	return "#/$defs/" + b.names[t]
+}

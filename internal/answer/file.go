@@ -1,0 +1,107 @@
+package answer
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"agy-bridge/internal/fault"
+	"agy-bridge/internal/text"
+	"agy-bridge/internal/workspace"
+)
+
+// MaxFileBytes leaves room to indent the largest schema, or for an API description around it.
+const MaxFileBytes = 4 << 20
+
+// Folders are where schema files may be. Nil allows any place.
+type Folders []string
+
+// Load compiles the schema in a JSON or YAML file, at an absolute path that may end in
+// a fragment such as "#/components/schemas/Ticket". What it refers to in other files is copied in.
+func Load(ctx context.Context, reference string, allowed Folders) (*Schema, *fault.Error) {
+	path, fragment := reference, ""
+	if i := strings.LastIndex(reference, "#"); i >= 0 && !workspace.Exists(reference) {
+		path, fragment = reference[:i], reference[i+1:]
+	}
+	content, err := allowed.read(path)
+	if err != nil && !errors.Is(err, text.ErrTooLong) && !errors.Is(err, text.ErrEncoding) {
+		return nil, fault.New(fault.InvalidArgument, "jsonSchemaFile %q: %v", text.Clip(path, 200), err)
+	}
+	source, problem := parseFile(path, content, err)
+	if problem != nil {
+		return nil, problem
+	}
+	if fragment == "" {
+		if schema, refersOutside, problem := compile(ctx, source); !refersOutside {
+			return schema, problem
+		}
+	}
+	if source, problem = bundle(newDocument(path, source), fragment, allowed); problem != nil {
+		return nil, problem
+	}
+	return Compile(ctx, source)
+}
+
+// read opens the file through an os.Root, so that no link can lead out of its folder,
+// even one that is made after the check.
+func (f Folders) read(path string) ([]byte, error) {
+	path = workspace.Resolve(path)
+	folder := filepath.Dir(path)
+	if f != nil {
+		i := slices.IndexFunc(f, func(folder string) bool { _, inside := workspace.Relative(folder, path); return inside })
+		if i < 0 {
+			return nil, errors.New("it is not inside a workspace directory, or the repository of cwd")
+		}
+		folder = f[i]
+	}
+	name, _ := workspace.Relative(folder, path)
+	content, err := readIn(folder, name)
+	if problem, ok := errors.AsType[*fs.PathError](err); ok {
+		err = problem.Err // The message quotes the path already.
+	}
+	return content, err
+}
+
+func readIn(folder, name string) ([]byte, error) {
+	root, err := os.OpenRoot(folder)
+	if err != nil {
+		return nil, err
+	}
+	defer root.Close()
+	if info, err := root.Stat(name); err == nil && !info.Mode().IsRegular() { // To open a pipe could block for ever.
+		return nil, errors.New("it is not a regular file")
+	}
+	file, err := root.Open(name)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	return text.Read(file, MaxFileBytes)
+}
+
+// parseFile turns the outcome of reading a file into JSON without white space.
+func parseFile(path string, content []byte, err error) (jsontext.Value, *fault.Error) {
+	shown, source := text.Clip(path, 200), jsontext.Value(content).Clone()
+	switch extension := strings.ToLower(filepath.Ext(path)); {
+	case err != nil:
+		return nil, invalid("file %q: %v", shown, err)
+	case extension == ".yaml" || extension == ".yml":
+		if source, err = fromYAML(content); err != nil {
+			return nil, invalid("file %q is not usable YAML: %s", shown, strings.TrimPrefix(err.Error(), "yaml: "))
+		}
+	default:
+		if err = source.Format(jsontext.PreserveRawStrings(true)); err != nil {
+			return nil, invalid("file %q is not JSON: %s", shown, locate(content, err)).WithHint(strictJSONHint + " A YAML file's name ends in .yaml or .yml.")
+		}
+	}
+	if _, problem := decode(source, maxSchemaDepth); problem != nil {
+		return nil, invalid("file %q is over a limit at %s", shown, problem)
+	}
+	return source, nil
+}

@@ -1,0 +1,103 @@
+package bridge
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"agy-bridge/internal/agent"
+	"agy-bridge/internal/answer"
+	"agy-bridge/internal/fault"
+)
+
+// question examines the turns of a call that has one answer.
+type question struct {
+	schema   *answer.Schema // It is nil for an answer in words.
+	brief    brief
+	isReview bool
+
+	// verdict is on the answer of the turn last examined, and turn is that turn.
+	verdict answer.Verdict
+	turn    agent.Turn
+	warning string
+}
+
+func (q *question) examine(ctx context.Context, turns []agent.Turn) (*agent.Message, *fault.Error) {
+	turn, tools := turns[len(turns)-1], toolsOf(turns)
+	q.warning = ""
+	switch err := checkToolsWorked(tools); {
+	case err != nil && (q.brief.diff == nil || q.brief.attachment != ""):
+		return nil, err
+	case err != nil: // With the diff in its message, the agent had what it needed.
+		q.warning = err.Message + "; the answer rests on the diff alone"
+	}
+	if q.schema == nil {
+		if len(turn.Reply.Text) > answer.MaxAnswerBytes {
+			return nil, agent.TooLarge("the agent", "one answer", answer.MaxAnswerBytes)
+		}
+		return nil, cmp.Or(turn.Err, q.checkAttachmentRead(tools))
+	}
+
+	q.turn, q.verdict = turn, q.judge(ctx, turn)
+	switch {
+	case q.verdict.Valid():
+		return nil, q.checkAttachmentRead(tools)
+	case q.verdict.Err != nil:
+		return nil, q.verdict.Err
+	case q.verdict.Undecided:
+		return nil, violationError(q.verdict, len(turns))
+	default:
+		return &agent.Message{Text: q.schema.Repair(q.verdict), Repair: true}, violationError(q.verdict, len(turns))
+	}
+}
+
+func (q *question) judge(ctx context.Context, turn agent.Turn) answer.Verdict {
+	if turn.Err != nil {
+		return answer.Refuse(nil, "found no answer after the last tool call")
+	}
+	verdict := q.schema.Judge(ctx, turn.Reply)
+	if verdict.Valid() && q.isReview && q.brief.diff != nil {
+		verdict.Violations = checkFindings(ctx, verdict.Value, q.brief.diff)
+	}
+	return verdict
+}
+
+func (q *question) checkAttachmentRead(tools []agent.ToolCall) *fault.Error {
+	if q.brief.attachment == "" || slices.ContainsFunc(tools, func(call agent.ToolCall) bool {
+		ranWell := call.Outcome == agent.Succeeded && (call.ExitCode == nil || *call.ExitCode == 0)
+		return ranWell && (call.Kind == agent.Read || call.Kind == agent.Command) && strings.Contains(call.Target, filepath.Base(q.brief.attachment))
+	}) {
+		return nil
+	}
+	return fault.New(fault.ToolsFailed, "the input was too large for a message, and the agent answered without reading the file that held it").
+		WithHint("Do not act on response. Try again with a smaller input, or tell the agent to read the whole file first.")
+}
+
+// addAnswer completes the result of the turns that were examined.
+func (q *question) addAnswer(r *Result) {
+	switch {
+	case r.Error != nil && r.Error.Code == fault.SchemaViolation && strings.TrimSpace(q.turn.Text) == "" && q.verdict.Value != nil:
+		r.Response = string(q.verdict.Value)
+	case r.Error == nil && q.schema != nil:
+		r.StructuredOutput, r.Response = q.verdict.Value, q.schema.Prose(q.turn.Text, q.verdict.Value, q.turn.Reply)
+	}
+	if r.Error == nil && q.warning != "" {
+		r.warn(q.warning)
+	}
+}
+
+func violationError(verdict answer.Verdict, attempts int) *fault.Error {
+	message := fmt.Sprintf("no answer satisfied the schema in %d attempt(s); the last failed at %s", attempts, verdict.Violations[0])
+	if verdict.More {
+		message += fmt.Sprintf(". Only the first %d violations are listed", len(verdict.Violations))
+	}
+	err := fault.New(fault.SchemaViolation, "%s", message)
+	err.Violations = verdict.Violations
+	if verdict.Undecided {
+		err.Hint = "Do not act on response. Simplify the schema's patterns and nested unions, or ask for a smaller answer."
+	}
+	return err
+}
