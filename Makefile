@@ -13,7 +13,7 @@ install:
 	CGO_ENABLED=0 go install $(BUILD) ./cmd/agy-bridge
 
 demo:
-	@go run ./internal/agytest/demo
+	@go run ./internal/agent/agytest/demo
 
 test:
 	go test $(RACE) -count=1 ./...
@@ -34,11 +34,11 @@ fuzz:
 	go test -run '^$$' -fuzz FuzzStream -fuzztime $(FUZZTIME) ./internal/agy
 
 bench:
-	go test -run '^$$' -bench . -count $(BENCHCOUNT) ./cmd/agy-bridge
+	go test -run '^$$' -timeout 1h -bench . -count $(BENCHCOUNT) ./cmd/agy-bridge
 
 generate:
 	go test ./schemas -run '^TestGenerated' -update
-	go test ./cmd/agy-bridge -run '^TestGolden' -update
+	go test ./cmd/agy-bridge -run '^TestWhatIsAdvertised' -update
 
 lint:
 	@unformatted=$$(gofmt -l cmd internal schemas); test -z "$$unformatted" || { echo "run gofmt on $$unformatted"; exit 1; }

@@ -45,7 +45,7 @@ func workloads() []workload {
 		wide := `{"type":"object","properties":{` + joined(50*scale, `"p%d":{"type":"string","pattern":"^[a-z]+%[1]d$"}`) + `}}`
 		all = append(all,
 			workload{fmt.Sprintf("answer=%dkB", 100*scale), table, agytest.Finishes(rows)},
-			workload{fmt.Sprintf("answer-in-text=%dkB", 100*scale), table, agytest.Says("Here it is: " + rows)},
+			workload{fmt.Sprintf("answer-in-text=%dkB", 100*scale), table, agytest.Says("Here it is:\n" + rows)},
 			workload{fmt.Sprintf("schema=%dproperties", 50*scale), wide, agytest.Finishes(`{"p1":"a1"}`)},
 			workload{fmt.Sprintf("steps=%d", 50*scale), "", agytest.Then(steps, agytest.Says("ok"))},
 		)
@@ -61,8 +61,8 @@ type wire struct {
 	replies *bufio.Reader
 }
 
-func dial(b *testing.B, m *machine) *wire {
-	cmd, _ := m.command("--log-level=warn")
+func dial(b *testing.B, m *machine, flags ...string) *wire {
+	cmd, _ := m.command(append(flags, "--log-level=warn")...)
 	in, err := cmd.StdinPipe()
 	require.NoError(b, err)
 	out, err := cmd.StdoutPipe()
@@ -115,7 +115,7 @@ func BenchmarkMCP(b *testing.B) {
 	for _, load := range workloads() {
 		b.Run(load.name, func(b *testing.B) {
 			m := newMachine(b)
-			server, arguments := dial(b, m), in(m.playing(load.turn), args{"jsonSchema": load.schema})
+			server, arguments := dial(b, m, "--idle=0"), in(m.playing(load.turn), args{"jsonSchema": load.schema})
 			defer server.close()
 			for b.Loop() {
 				server.call(1, arguments)
@@ -156,7 +156,7 @@ func BenchmarkConcurrent(b *testing.B) {
 	for _, calls := range []int{4, 40} {
 		b.Run(fmt.Sprintf("calls=%d", calls), func(b *testing.B) {
 			m := newMachine(b)
-			server, arguments := dial(b, m), in(m.playing(agytest.Finishes(rightAge)), args{"jsonSchema": person})
+			server, arguments := dial(b, m), in(m.playing(agytest.Finishes(rightAge)), args{"jsonSchema": person, "readOnly": true})
 			defer server.close()
 			for b.Loop() {
 				server.call(calls, arguments)
@@ -165,25 +165,139 @@ func BenchmarkConcurrent(b *testing.B) {
 	}
 }
 
-// BenchmarkFollowUp gives agy the start-up and turn times that have been reported for it.
-func BenchmarkFollowUp(b *testing.B) {
-	for _, process := range []string{"fresh", "kept"} {
-		b.Run(process, func(b *testing.B) {
+// pacedAgy has the start-up time that has been reported for agy.
+func pacedAgy(turn []agytest.Cue) agytest.Script {
+	return agytest.Script{Launches: [][]agytest.Cue{agytest.Then(agytest.Sleeps(2600*time.Millisecond), agytest.Init())}, Turns: [][]agytest.Cue{turn}}
+}
+
+// BenchmarkPaced makes calls one after another, to an agy whose turn takes 1.6 s.
+func BenchmarkPaced(b *testing.B) {
+	for _, c := range []struct{ name, idle, conversation string }{{"fresh", "0", ""}, {"follow-up", "60", "c"}, {"repeated", "60", ""}} {
+		b.Run(c.name, func(b *testing.B) {
 			m := newMachine(b)
-			if process == "fresh" {
-				m.env = append(m.env, "AGY_BRIDGE_IDLE=0")
-			}
-			server, arguments := dial(b, m), in(m.workspace(agytest.Script{
-				Launches: [][]agytest.Cue{agytest.Then(agytest.Sleeps(2600*time.Millisecond), agytest.Init())},
-				Turns:    [][]agytest.Cue{agytest.Then(agytest.Sleeps(1600*time.Millisecond), agytest.Finishes(rightAge))},
-			}), args{"jsonSchema": person, "conversationId": "c"})
+			w := m.workspace(pacedAgy(agytest.Then(agytest.Sleeps(1600*time.Millisecond), agytest.Finishes(rightAge))))
+			server, arguments := dial(b, m, "--idle", c.idle), in(w, args{"jsonSchema": person, "conversationId": c.conversation})
 			defer server.close()
 			server.call(1, arguments)
+			server.call(1, arguments)
+			for b.Loop() {
+				for range 4 {
+					server.call(1, arguments)
+				}
+			}
+			b.ReportMetric(b.Elapsed().Seconds()/float64(4*b.N), "s/call")
+		})
+	}
+}
+
+func BenchmarkItems(b *testing.B) {
+	for _, c := range []struct {
+		name   string
+		count  int
+		script agytest.Script
+	}{{"paced=200", 200, pacedAgy(agytest.Acts(agytest.PacedMeasurer))}, {"instant=100", 100, agytest.Turns(measures)}, {"instant=1000", 1000, agytest.Turns(measures)}} {
+		b.Run(c.name, func(b *testing.B) {
+			m := newMachine(b)
+			server, arguments := dial(b, m), in(m.workspace(c.script), args{"jsonSchema": length, "items": strings.Split(joined(c.count, "ticket %d"), ",")})
+			defer server.close()
 			for b.Loop() {
 				server.call(1, arguments)
 			}
 		})
 	}
+}
+
+func BenchmarkEach(b *testing.B) {
+	for _, lines := range []int{10_000, 100_000} {
+		b.Run(fmt.Sprintf("lines=%d", lines), func(b *testing.B) {
+			m := newMachine(b)
+			w := m.playing(measures)
+			for b.Loop() {
+				cmd, _ := m.command("each", "How long?", "--schema", length, "--cwd", string(w))
+				stdin, err := cmd.StdinPipe()
+				require.NoError(b, err)
+				stdout, err := cmd.StdoutPipe()
+				require.NoError(b, errors.Join(err, cmd.Start()))
+				go fmt.Fprintln(stdin, strings.ReplaceAll(joined(lines, "ticket %d"), ",", "\n"))
+				for output, left := bufio.NewScanner(stdout), lines; left > 0; left-- {
+					require.True(b, output.Scan())
+				}
+				server := &wire{b: b, cmd: cmd, in: stdin}
+				server.reportMemory("VmHWM", "peak-MiB")
+				server.close()
+			}
+		})
+	}
+}
+
+// BenchmarkRepository edits one file in a repository of small files, and compares that with `git status`.
+func BenchmarkRepository(b *testing.B) {
+	for _, files := range []int{2000, 20_000} {
+		m := newMachine(b)
+		w := m.repository(agytest.Then(agytest.Writes("a.txt", "changed\n"), review("approve")))
+		for i := range files {
+			m.write(inside(w, fmt.Sprintf("d%d/f%d.txt", i%100, i)), strings.Repeat(fmt.Sprintln("line", i), 100))
+		}
+		m.git(w, "add", "-A")
+		m.git(w, "-c", "gc.auto=0", "commit", "-qm", "More")
+		m.git(w, "repack", "-adq")
+		time.Sleep(1100 * time.Millisecond) // git reads again the files that are as new as its index.
+		m.git(w, "status")
+		b.Run(fmt.Sprintf("files=%d/git-status", files), func(b *testing.B) {
+			for b.Loop() {
+				m.git(w, "status", "--short")
+			}
+		})
+		for name, more := range map[string]args{"edit": {}, "isolate": {"isolate": true}, "review": {"diff": "HEAD", "readOnly": true}} {
+			b.Run(fmt.Sprintf("files=%d/%s", files, name), func(b *testing.B) {
+				server := dial(b, m, "--idle=0")
+				defer server.close()
+				more["jsonSchemaFile"] = "review"
+				for b.Loop() {
+					m.write(inside(w, "a.txt"), "uncommitted\n")
+					server.call(1, in(w, more))
+				}
+			})
+		}
+	}
+}
+
+// BenchmarkHistory shows what records cost. It copies one real record and its expiry marker.
+func BenchmarkHistory(b *testing.B) {
+	for _, records := range []int{1, 10_000} {
+		m := newMachine(b)
+		w := m.playing()
+		id := m.serve().call(in(w, nil)).RunID
+		for _, pattern := range []string{"runs/*", "expiry/*/*" + id} {
+			paths, err := filepath.Glob(filepath.Join(m.stateDir(), pattern))
+			require.NoError(b, err)
+			content := readFile(b, paths[0])
+			for i := range records - 1 {
+				m.write(strings.ReplaceAll(paths[0], id, fmt.Sprint(id, i)), strings.ReplaceAll(content, id, fmt.Sprint(id, i)))
+			}
+		}
+		for name, words := range map[string][]string{"start-and-call": {"run", "go"}, "runs": {"runs"}} {
+			b.Run(fmt.Sprintf("records=%d/%s", records, name), func(b *testing.B) {
+				for b.Loop() {
+					require.Zero(b, m.run(w, "", words...).status)
+				}
+			})
+		}
+	}
+}
+
+// BenchmarkFinishedAnswers shows that results are not held in memory.
+func BenchmarkFinishedAnswers(b *testing.B) {
+	m := newMachine(b)
+	server, w := dial(b, m, "--idle=0"), m.playing(agytest.Says(strings.Repeat("x", 5<<20)))
+	server.replies = bufio.NewReaderSize(server.replies, 16<<20)
+	defer server.close()
+	for b.Loop() {
+		for range 64 {
+			server.call(1, in(w, args{"wait": 60}))
+		}
+	}
+	server.reportMemory("VmHWM", "peak-MiB")
 }
 
 func BenchmarkStartToToolsList(b *testing.B) {

@@ -44,8 +44,20 @@ func (m *machine) client(dir agytest.Workspace, env []string, program string, wo
 	cmd.Dir, cmd.Env = string(dir), append([]string{"PATH=" + path, "HOME=" + m.home, "TMPDIR=" + m.temp}, env...)
 	var stderr strings.Builder
 	cmd.Stderr = &stderr
-	stdout, _ := cmd.Output() // the status is the error
+	stdout, _ := cmd.Output() // The status is the error.
 	return outcome{cmd.ProcessState.ExitCode(), string(stdout), stderr.String()}
+}
+
+// resultIn finds the tool's result in what a model saw.
+func resultIn(t *testing.T, seen string) (result bridge.Result) {
+	start := regexp.MustCompile(`\{\s*"status"`).FindStringIndex(seen)
+	require.NotNil(t, start, seen)
+	require.NoError(t, json.NewDecoder(strings.NewReader(seen[start[0]:])).Decode(&result), seen)
+	return result
+}
+
+func claudeEnv(model *mockModel) []string {
+	return append(model.proxy(), "ANTHROPIC_BASE_URL="+model.URL, "ANTHROPIC_API_KEY=sk-dummy", "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC=1")
 }
 
 // eachOutcome has a client make one call for each kind of result. call returns what the model then saw.
@@ -74,11 +86,7 @@ func eachOutcome(t *testing.T, call func(t *testing.T, m *machine, w agytest.Wor
 			m := newMachine(t)
 			w := m.playing(c.turns...)
 			seen := call(t, m, w, fmt.Sprintf(`{"prompt":"Who?","cwd":%q,"jsonSchema":%s}`, w, person))
-			start := regexp.MustCompile(`\{\s*"status"`).FindStringIndex(seen)
-			require.NotNil(t, start, seen)
-			var result bridge.Result
-			require.NoError(t, json.NewDecoder(strings.NewReader(seen[start[0]:])).Decode(&result), seen)
-			c.check(t, result)
+			c.check(t, resultIn(t, seen))
 			eventually(t, "agy outlives the client", func() bool { return survivors(w) == 0 })
 		})
 	}
@@ -88,7 +96,7 @@ func TestClientClaudeCode(t *testing.T) {
 	claude := installed(t, "@anthropic-ai/claude-code-*/claude")
 	eachOutcome(t, func(t *testing.T, m *machine, w agytest.Workspace, arguments string) string {
 		model := newMockModel(t, anthropic(arguments))
-		env := append(model.proxy(), "ANTHROPIC_BASE_URL="+model.URL, "ANTHROPIC_API_KEY=sk-dummy", "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC=1")
+		env := claudeEnv(model)
 		require.Zero(t, m.client(w, env, claude, "mcp", "add", "agy", "-s", "project", "--", "agy-bridge", "--require-sandbox").status)
 		assert.JSONEq(t, readFile(t, "../../.mcp.json"), readFile(t, filepath.Join(string(w), ".mcp.json")))
 
@@ -98,6 +106,18 @@ func TestClientClaudeCode(t *testing.T) {
 		assert.NotContains(t, w.Journal(agytest.Launched)[0].Env, "ANTHROPIC_API_KEY=sk-dummy")
 		return model.toolResult.String()
 	})
+}
+
+func TestClientClaudeCodeGetsALargeAnswerWhole(t *testing.T) {
+	m, claude := newMachine(t), installed(t, "@anthropic-ai/claude-code-*/claude")
+	large := `{"rows":[` + joined(5000, `"the row number %d"`) + `]}`
+	require.Greater(t, len(large), 100_000)
+	w := m.playing(agytest.Then(agytest.Says(large)[:1], agytest.Finishes(large)))
+	model := newMockModel(t, anthropic(fmt.Sprintf(`{"prompt":"List them.","cwd":%q,"jsonSchema":{"type":"object"}}`, w)))
+	require.Zero(t, m.client(w, claudeEnv(model), claude, "mcp", "add", "agy", "--", "agy-bridge").status)
+	require.Zero(t, m.client(w, claudeEnv(model), claude, "-p", "go", "--allowedTools", "mcp__agy").status)
+	assert.JSONEq(t, large, string(resultIn(t, model.toolResult.String()).StructuredOutput))
+	assert.Less(t, len(model.toolResult.String()), len(large)+2000, "the answer is sent twice")
 }
 
 func TestClientCodex(t *testing.T) {

@@ -27,8 +27,8 @@ type modelRequest struct {
 }
 
 type modelItem struct {
-	Type, Text      string
-	Content, Output json.RawMessage
+	Type, Role, Text string
+	Content, Output  json.RawMessage
 }
 
 // dialect answers a request with a list of events, and returns any tool result in it.
@@ -73,7 +73,7 @@ func anthropic(arguments string) dialect {
 	return func(request modelRequest) (_ []string, toolResult string) {
 		for _, message := range request.Messages {
 			var blocks []modelItem
-			_ = json.Unmarshal(message.Content, &blocks) // a plain string holds no tool result
+			_ = json.Unmarshal(message.Content, &blocks) // A plain string holds no tool result.
 			for _, block := range blocks {
 				if block.Type == "tool_result" {
 					toolResult = flatten(block.Content)

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -22,23 +23,27 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"agy-bridge/internal/agent"
+	"agy-bridge/internal/agent/agy"
 	"agy-bridge/internal/agytest"
+	"agy-bridge/internal/answer"
 	"agy-bridge/internal/bridge"
 	"agy-bridge/internal/fault"
 	"agy-bridge/internal/server"
 )
 
-// TestSoak runs the server in this process, where its goroutines can be counted.
-func TestSoak(t *testing.T) {
-	m := newMachine(t)
+// TestSoakOneServer runs the server in this process, where its goroutines can be counted.
+func TestSoakOneServer(t *testing.T) {
+	m, log := newMachine(t), slog.New(slog.DiscardHandler)
 	config := bridge.Config{
-		Agy: filepath.Join(releaseDir, "agy"), Timeout: time.Minute, MaxTimeout: time.Hour,
-		MaxRepairs: 2, MaxConcurrent: 8, Idle: 100 * time.Millisecond, Log: slog.New(slog.DiscardHandler),
+		Backends: []agent.Backend{agy.New(agy.Options{Options: agent.Options{Program: filepath.Join(releaseDir, "agy"), Log: log}})},
+		Timeout:  time.Minute, MaxTimeout: time.Hour, MaxRepairs: 2, MaxConcurrent: 8, Idle: 100 * time.Millisecond,
+		StateDir: m.stateDir(), KeepRuns: time.Hour, ReadOnly: true, Log: log,
 	}
 	requests, toServer := io.Pipe()
 	fromServer, responses := io.Pipe()
 	go func() {
-		assert.NoError(t, server.Serve(t.Context(), bridge.New(t.Context(), config), "soak", config.Log, requests, responses))
+		assert.NoError(t, server.Serve(t.Context(), bridge.New(t.Context(), config), log, requests, responses))
 		responses.Close()
 	}()
 	c := connect(t, &mcp.IOTransport{Reader: fromServer, Writer: toServer})
@@ -51,7 +56,7 @@ func TestSoak(t *testing.T) {
 		var got reply
 		var want fault.Code
 		switch {
-		case i%100 == 0: // our own deadline, which takes five seconds
+		case i%100 == 0: // This meets our own deadline, which takes five seconds.
 			got, want = c.call(in(slow, args{"timeout": 0.5})), fault.Timeout
 		case i%7 == 0:
 			got, want = c.call(in(wrong, typed)), fault.SchemaViolation
@@ -83,13 +88,14 @@ func TestSoak(t *testing.T) {
 			})
 		}
 		workers.Wait()
+		time.Sleep(answer.WorkerIdle)
 		eventually(t, "processes are left", func() bool { return measure(t).children+survivors(good)+survivors(slow) == 0 })
-		time.Sleep(time.Second) // for timers and the last goroutines
+		time.Sleep(time.Second) // This is for timers and the last goroutines.
 		c.progress.buffer = bytes.Buffer{}
 		return measure(t)
 	}
 
-	before := batch(500) // enough to fill the table of finished runs
+	before := batch(500) // This warms up whatever is allocated once.
 	after := batch(2000)
 	t.Logf("before %+v\nafter  %+v", before, after)
 	assert.LessOrEqual(t, after.goroutines, before.goroutines)
@@ -97,11 +103,56 @@ func TestSoak(t *testing.T) {
 	assert.Less(t, after.heapKiB, before.heapKiB+256)
 }
 
+// TestSoakKilledServers has several servers share one state folder and one repository, and kills them at random.
+func TestSoakKilledServers(t *testing.T) {
+	m := newMachine(t)
+	w := m.repository(agytest.Then(agytest.Orphans(), agytest.Writes("new.txt", "new"), agytest.Sleeps(50*time.Millisecond), agytest.Finishes(rightAge)))
+	var mu sync.Mutex
+	var accepted []reply
+	var servers sync.WaitGroup
+	for seed := range uint64(3) {
+		servers.Go(func() {
+			r := rand.New(rand.NewPCG(seed, 1))
+			for range 25 {
+				c := m.serve("--idle=200ms")
+				time.AfterFunc(time.Duration(r.IntN(2500))*time.Millisecond, func() { _ = c.process.Kill() })
+				for alive := true; alive; time.Sleep(time.Duration(r.IntN(300)) * time.Millisecond) {
+					arguments := in(w, []args{{}, {"isolate": true}, {"readOnly": true}, {"conversationId": "shared", "isolate": true}, {"items": []string{"a"}}}[r.IntN(5)])
+					arguments["wait"], arguments["jsonSchema"] = 0, person
+					got := c.call(arguments)
+					if alive = got.RunID != ""; alive {
+						mu.Lock()
+						accepted = append(accepted, got)
+						mu.Unlock()
+					}
+				}
+			}
+		})
+	}
+	servers.Wait()
+
+	c, counts := m.serve("--keep-runs=1s"), map[fault.Code]int{} // A short time makes it tidy up at each request.
+	for _, running := range accepted {
+		got := c.call(args{"runId": running.RunID})
+		require.Equal(t, running.RunID, got.RunID, got.text)
+		counts[cmp.Or(got.Error, &fault.Error{Code: "none"}).Code]++
+	}
+	t.Logf("%d runs, by error: %v", len(accepted), counts)
+	assert.Positive(t, counts["none"])
+	assert.Positive(t, counts[fault.Cancelled])
+	assert.Zero(t, counts[fault.AgyFailed])
+	assert.Eventually(t, func() bool {
+		c.call(args{"runId": "run-absent"})
+		return survivors(w) == 0 && m.leftovers() == nil
+	}, patience, 100*time.Millisecond)
+	assert.Empty(t, m.leftovers())
+}
+
 type footprint struct{ goroutines, descriptors, children, heapKiB int }
 
 func measure(t *testing.T) footprint {
 	runtime.GC()
-	runtime.GC() // the first only moves pooled buffers aside
+	runtime.GC() // The first only moves pooled buffers aside.
 	var memory runtime.MemStats
 	runtime.ReadMemStats(&memory)
 	descriptors, err := os.ReadDir("/proc/self/fd")
@@ -109,7 +160,7 @@ func measure(t *testing.T) footprint {
 	f := footprint{goroutines: runtime.NumGoroutine(), descriptors: len(descriptors), heapKiB: int(memory.HeapAlloc >> 10)}
 	statuses, _ := filepath.Glob("/proc/[0-9]*/status")
 	for _, path := range statuses {
-		status, _ := os.ReadFile(path) // the process may have ended
+		status, _ := os.ReadFile(path) // The process may have ended.
 		f.children += strings.Count(string(status), fmt.Sprintf("\nPPid:\t%d\n", os.Getpid()))
 	}
 	return f
