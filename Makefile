@@ -13,7 +13,7 @@ install:
 	CGO_ENABLED=0 go install $(BUILD) ./cmd/agy-bridge
 
 demo:
-	@go run ./internal/agent/agytest/demo
+	@go run ./internal/agytest/demo
 
 test:
 	go test $(RACE) -count=1 ./...
@@ -31,7 +31,7 @@ soak:
 
 fuzz:
 	go test -run '^$$' -fuzz FuzzTrailingJSON -fuzztime $(FUZZTIME) ./internal/answer
-	go test -run '^$$' -fuzz FuzzStream -fuzztime $(FUZZTIME) ./internal/agy
+	go test -run '^$$' -fuzz FuzzStream -fuzztime $(FUZZTIME) ./internal/agent/agy
 
 bench:
 	go test -run '^$$' -timeout 1h -bench . -count $(BENCHCOUNT) ./cmd/agy-bridge

@@ -19,7 +19,7 @@ func codexWorkspace(m *machine, config string) agytest.Workspace {
 	return m.workspace(agytest.Script{Methods: map[string][][]agytest.Cue{
 		"config/read": {{{Reply: []byte(`{"config":` + config + `}`)}}},
 		"turn/start": {{
-			{Notify: "item/completed", Params: []byte(`{"item":{"id":"m","type":"agentMessage","text":"ok"}}`)},
+			{Notify: "item/completed", Params: []byte(`{"item":{"id":"m","type":"agentMessage","text":"ok","phase":"final_answer"}}`)},
 			{Notify: "turn/completed", Params: []byte(`{"turn":{"status":"completed"}}`)},
 		}},
 	}})

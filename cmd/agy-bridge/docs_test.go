@@ -65,7 +65,7 @@ func TestReferenceListsFlags(t *testing.T) {
 	var serverFlags []string
 	root.PersistentFlags().VisitAll(func(flag *pflag.Flag) {
 		serverFlags = append(serverFlags, "--"+flag.Name)
-		row := "| `--" + flag.Name + "` | `" + twin(flag.Name) + "` | "
+		row := "| `--" + flag.Name + "` | `" + envName(flag.Name) + "` | "
 		if flag.DefValue != "" && flag.DefValue != "[]" {
 			row += "`" + strings.ToLower(strings.Trim(flag.DefValue, "[]")) + "`"
 		}

@@ -19,7 +19,7 @@ func doctorCommand(o *options) *cobra.Command {
 	command := &cobra.Command{
 		Use:   "doctor",
 		Short: "Check the agent, its sign-in and its sandbox, spending no quota unless --live is given",
-		Args:  words(0),
+		Args:  maxArgs(0),
 		RunE: o.action(func(config bridge.Config, _ []string) error {
 			switch {
 			case isLive:
@@ -54,14 +54,13 @@ func doctorLive(o *options, saveDir string) (err error) {
 	defer stop()
 	recorder, config := &live.Recorder{Dir: saveDir}, o.config
 	counts := map[live.Outcome]int{}
+	var writeErr error
+	say := func(line string) { writeErr = cmp.Or(writeErr, write(line)) }
 	for _, backend := range o.newBackends(recorder.Tap) {
-		err = write(fmt.Sprintf("Trying %s in a scratch repository. This takes about ten short turns of your quota.", backend.Traits().Name))
-		if err != nil {
-			return err
-		}
+		say(fmt.Sprintf("Trying %s in a scratch repository. This takes about ten short turns of your quota.", backend.Traits().Name))
 		err := live.Run(ctx, config, backend, recorder, func(row live.Row) {
 			counts[row.Outcome]++
-			err = cmp.Or(err, write(row.String()))
+			say(row.String())
 		})
 		if err != nil {
 			remark("agy-bridge: %v", err)
@@ -72,7 +71,7 @@ func doctorLive(o *options, saveDir string) (err error) {
 		remark("The streams are in %s. Paths and ids are replaced, but read them before you share them.", saveDir)
 	}
 	switch {
-	case counts[live.Failed] > 0 || err != nil:
+	case counts[live.Failed] > 0 || writeErr != nil:
 		return failure
 	case counts[live.NotConfirmed] > 0:
 		return notPassed

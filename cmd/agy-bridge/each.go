@@ -12,9 +12,9 @@ import (
 	"github.com/schollz/progressbar/v3"
 	"github.com/spf13/cobra"
 
-	"agy-bridge/internal/answer"
 	"agy-bridge/internal/bridge"
 	"agy-bridge/internal/each"
+	"agy-bridge/internal/rawjson"
 	"agy-bridge/internal/text"
 )
 
@@ -34,7 +34,7 @@ The schema describes one line's answer. The agent is read-only.
 
 The exit status is 0 if every line has an answer, 1 if any has none, and 2 on misuse.`,
 		Example: `  git ls-files '*.go' | agy-bridge each "Is this file generated?" --schema '{"type":"boolean"}' >answers.jsonl`,
-		Args:    words(1),
+		Args:    maxArgs(1),
 		RunE:    o.action(a.ask),
 	}
 	a.addCwd(command.Flags())
@@ -66,7 +66,7 @@ func (a *asker) ask(config bridge.Config, words []string) error {
 		if err := job.Resume(ctx, earlier); err != nil {
 			return fmt.Errorf("--resume: %w", err)
 		}
-		return answerLines(ctx, job)
+		return a.answerLines(ctx, job)
 	})
 }
 
@@ -85,7 +85,7 @@ func (a *asker) openEarlier() (io.ReadCloser, error) {
 	return file, nil
 }
 
-func answerLines(ctx context.Context, job *each.Job) error {
+func (a *asker) answerLines(ctx context.Context, job *each.Job) error {
 	bar := newBar()
 	warned := map[string]bool{}
 	summary, err := job.Run(ctx, os.Stdin, each.Output{
@@ -100,7 +100,7 @@ func answerLines(ctx context.Context, job *each.Job) error {
 		Lines: func(lines []each.Line) error {
 			var out bytes.Buffer
 			for _, line := range lines {
-				_ = json.MarshalWrite(&out, line, answer.Lenient) // It is plain data.
+				_ = json.MarshalWrite(&out, line, rawjson.Lenient) // It is plain data.
 				out.WriteByte('\n')
 			}
 			_ = bar.Clear()
@@ -120,7 +120,11 @@ func answerLines(ctx context.Context, job *each.Job) error {
 		return nil
 	}
 	_ = explain(summary.FirstError)
-	remark("%d of the %d lines written have an error. To ask only for what is missing, pass this output to --resume.", summary.Failed, summary.Written)
+	earlier := "this output"
+	if a.resume != "" && ctx.Err() != nil { // The lines that were not reached have their answers only there.
+		earlier += " joined with " + quoteForShell(a.resume)
+	}
+	remark("%d of the %d lines written have an error. To ask only for what is missing, give --resume %s.", summary.Failed, summary.Written, earlier)
 	return failure
 }
 

@@ -54,7 +54,7 @@ AGY_BRIDGE_MAX_REPAIRS, and so on; --agy is AGY_PATH, and --codex is CODEX_PATH.
 		Example: `  claude mcp add agy -s project -- agy-bridge --require-sandbox
   agy-bridge doctor`,
 		Version:       agent.Version(),
-		Args:          words(0),
+		Args:          maxArgs(0),
 		RunE:          o.action(serve),
 		SilenceErrors: true,
 		SilenceUsage:  true,
@@ -63,14 +63,14 @@ AGY_BRIDGE_MAX_REPAIRS, and so on; --agy is AGY_PATH, and --codex is CODEX_PATH.
 	root.AddCommand(runCommand(o), reviewCommand(o), eachCommand(o), runsCommand(o), doctorCommand(o), &cobra.Command{
 		Use:   "version",
 		Short: "Print the version",
-		Args:  words(0),
+		Args:  maxArgs(0),
 		RunE:  func(*cobra.Command, []string) error { return write("agy-bridge " + agent.Version()) },
 	})
 	return root
 }
 
-// words allows up to limit arguments before any "--".
-func words(limit int) cobra.PositionalArgs {
+// maxArgs allows up to limit arguments before any "--".
+func maxArgs(limit int) cobra.PositionalArgs {
 	return func(command *cobra.Command, args []string) error {
 		switch own, _ := splitAtDash(command, args); {
 		case len(own) <= limit:

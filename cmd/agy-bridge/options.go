@@ -94,8 +94,8 @@ func (o *options) action(do func(bridge.Config, []string) error) func(*cobra.Com
 	}
 }
 
-// twin names a flag's environment variable.
-func twin(flag string) string {
+// envName names a flag's environment variable.
+func envName(flag string) string {
 	if flag == "agy" || flag == "codex" {
 		return strings.ToUpper(flag) + "_PATH"
 	}
@@ -104,9 +104,9 @@ func twin(flag string) string {
 
 func (o *options) readEnvironment() (err error) {
 	o.flags.VisitAll(func(flag *pflag.Flag) {
-		if value := os.Getenv(twin(flag.Name)); value != "" && !flag.Changed {
+		if value := os.Getenv(envName(flag.Name)); value != "" && !flag.Changed {
 			if problem := o.flags.Set(flag.Name, value); problem != nil {
-				err = errors.Join(err, fmt.Errorf("%s: %w", twin(flag.Name), problem))
+				err = errors.Join(err, fmt.Errorf("%s: %w", envName(flag.Name), problem))
 			}
 		}
 	})
@@ -117,7 +117,7 @@ func (o *options) readEnvironment() (err error) {
 func (o *options) check() error {
 	c := &o.config
 	bad := func(flag, format string, args ...any) error {
-		return fmt.Errorf("--%s (%s) %s", flag, twin(flag), fmt.Sprintf(format, args...))
+		return fmt.Errorf("--%s (%s) %s", flag, envName(flag), fmt.Sprintf(format, args...))
 	}
 	if !o.flags.Changed("timeout") {
 		c.Timeout = min(c.Timeout, c.MaxTimeout)

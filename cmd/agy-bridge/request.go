@@ -14,6 +14,7 @@ import (
 
 	"agy-bridge/internal/answer"
 	"agy-bridge/internal/bridge"
+	"agy-bridge/internal/rawjson"
 	"agy-bridge/internal/text"
 	"agy-bridge/internal/workspace"
 )
@@ -94,5 +95,5 @@ func readSchema(flag string) (inline jsontext.Value, file string, err error) {
 	if trimmed := string(bytes.TrimSpace(schema)); trimmed == "" || trimmed == "null" {
 		return nil, "", fmt.Errorf("%q holds no schema", flag) // The tool would take it for absent.
 	}
-	return answer.Quote(string(schema)), "", nil
+	return rawjson.Quote(string(schema)), "", nil
 }

@@ -40,7 +40,7 @@ The exit status is 0 for a pass, 3 for a finding at or above --fail-on or an
 inconclusive review, 1 on failure, and 2 on misuse, which includes an empty diff.`,
 		Example: `  agy-bridge review
   agy-bridge review origin/main --focus "error handling" --fail-on minor`,
-		Args: words(1),
+		Args: maxArgs(1),
 		RunE: o.action(r.review),
 	}
 	flags := command.Flags()

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 	"time"
 
@@ -40,7 +41,7 @@ Progress and errors go to stderr. The exit status is 0 on success, 1 on failure
 and 2 on misuse.`,
 		Example: `  agy-bridge run "Is this project tested?" --schema '{"type":"boolean"}'
   agy-bridge run --isolate "Make the flaky test in cache_test.go reliable"`,
-		Args: words(1),
+		Args: maxArgs(1),
 		RunE: o.action(r.call),
 	}
 	flags := command.Flags()
@@ -147,7 +148,7 @@ func (r *runner) resumeCommand(request bridge.Request, conversation string) stri
 		}
 		for _, value := range values {
 			switch {
-			case strings.Contains(" conversation-id conversation cwd add-dir schema ", " "+flag.Name+" "):
+			case slices.Contains([]string{"conversation-id", "conversation", "cwd", "add-dir", "schema"}, flag.Name):
 			case value == "true" && flag.NoOptDefVal != "":
 				command = append(command, "--"+flag.Name)
 			default:

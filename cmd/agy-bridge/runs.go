@@ -10,8 +10,8 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/spf13/cobra"
 
-	"agy-bridge/internal/answer"
 	"agy-bridge/internal/bridge"
+	"agy-bridge/internal/rawjson"
 	"agy-bridge/internal/runs"
 	"agy-bridge/internal/text"
 )
@@ -22,7 +22,7 @@ func runsCommand(o *options) *cobra.Command {
 	command := &cobra.Command{
 		Use:   "runs [flags] [ID]",
 		Short: "List the recorded runs and their tokens, or print one run's result",
-		Args:  words(1),
+		Args:  maxArgs(1),
 		RunE: o.action(func(config bridge.Config, words []string) error {
 			return withBridge(config, func(ctx context.Context, b *bridge.Bridge) error {
 				if len(words) == 0 {
@@ -63,7 +63,7 @@ func listRuns(b *bridge.Bridge, since time.Duration, asJSON bool) error {
 		return write(out.String())
 	}
 	for _, run := range listed {
-		_ = json.MarshalWrite(&out, run, answer.Lenient) // It was read from JSON.
+		_ = json.MarshalWrite(&out, run, rawjson.Lenient) // It was read from JSON.
 		out.WriteByte('\n')
 	}
 	if len(listed) == 0 {

@@ -9,11 +9,11 @@ import (
 	"context"
 	"log/slog"
 	"slices"
-	"strings"
 	"time"
 
 	"agy-bridge/internal/answer"
 	"agy-bridge/internal/fault"
+	"agy-bridge/internal/text"
 )
 
 // Backend is one kind of agent. It is safe for concurrent use.
@@ -25,8 +25,8 @@ type Backend interface {
 	Check(spec Spec) *fault.Error
 	// Start starts the agent, and sends it nothing. The caller must Close the session.
 	Start(ctx context.Context, spec Spec) (Session, *fault.Error)
-	// Examine checks the set-up, and spends no quota.
-	Examine(ctx context.Context) Report
+	// Diagnose checks the set-up, and spends no quota.
+	Diagnose(ctx context.Context) Report
 }
 
 // Session is one conversation with an agent. It is used by one goroutine at a time.
@@ -86,7 +86,9 @@ type Spec struct {
 	Dirs []string
 	// Readable are further directories that the agent may read.
 	Readable []string
-	Access   Access
+	// Protected are directories that a sandboxed agent must not write, even if they are in a temporary folder.
+	Protected []string
+	Access    Access
 
 	Model, Effort, Agent, Mode string
 
@@ -107,10 +109,12 @@ type Message struct {
 	Repair bool
 }
 
-// With returns the whole message, with a back end's notes in their place.
-func (m Message) With(notes ...string) string {
-	parts := slices.Concat([]string{m.Text}, notes, []string{m.Data})
-	return strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), "\n\n")
+// RepairInWords is the note on a repair, for an agent that answers in its text.
+const RepairInWords = "Reply with the corrected answer as JSON, and nothing else."
+
+// Join returns the whole message, with a back end's notes in their place.
+func (m Message) Join(notes ...string) string {
+	return text.Paragraphs(slices.Concat([]string{m.Text}, notes, []string{m.Data})...)
 }
 
 // Observer hears of a turn as it happens, on the goroutine that called Ask.

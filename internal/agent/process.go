@@ -11,8 +11,8 @@ import (
 
 	"github.com/go-json-experiment/json"
 
-	"agy-bridge/internal/answer"
 	"agy-bridge/internal/proc"
+	"agy-bridge/internal/rawjson"
 	"agy-bridge/internal/text"
 )
 
@@ -102,7 +102,7 @@ func StartProcess[E any](o Options, spec proc.Spec, parse func(line []byte) E) (
 
 // Send writes a value as one line, without waiting for the agent to read it.
 func (p *Process[E]) Send(value any) {
-	line, err := json.Marshal(value, answer.Lenient, json.Deterministic(true))
+	line, err := json.Marshal(value, rawjson.Lenient, json.Deterministic(true))
 	if err != nil { // Back ends send only plain data.
 		panic(err)
 	}

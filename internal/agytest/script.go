@@ -140,6 +140,6 @@ func Orphans() []Cue { return []Cue{{Orphan: true}} }
 func raw(format string, args ...any) json.RawMessage { return fmt.Appendf(nil, format, args...) }
 
 func quote(s string) []byte {
-	quoted, _ := json.Marshal(s) // a string always encodes
+	quoted, _ := json.Marshal(s) // A string always encodes.
 	return quoted
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"agy-bridge/internal/fault"
+	"agy-bridge/internal/rawjson"
 	"agy-bridge/internal/text"
 	"agy-bridge/internal/workspace"
 )
@@ -20,21 +21,21 @@ import (
 // document is one schema file.
 type document struct {
 	path string
-	top  Object
+	top  rawjson.Object
 	// parts remembers what each pointer leads to, so that a large file is split once.
 	parts map[jsontext.Pointer]jsontext.Value
 }
 
 func newDocument(path string, source jsontext.Value) *document {
-	return &document{workspace.Resolve(path), Members(source), map[jsontext.Pointer]jsontext.Value{"": source}}
+	return &document{workspace.Resolve(path), rawjson.Members(source), map[jsontext.Pointer]jsontext.Value{"": source}}
 }
 
 // find returns what a fragment names, a JSON pointer or an anchor, or nil.
 func (d *document) find(fragment string) jsontext.Value {
 	if fragment != "" && fragment[0] != '/' {
 		var found jsontext.Value
-		Rewrite(d.parts[""], func(_ jsontext.Pointer, schema Object) (Object, bool) {
-			if Unquote(schema.Get("$anchor")) == fragment || Unquote(schema.Get("$id")) == "#"+fragment {
+		Rewrite(d.parts[""], func(_ jsontext.Pointer, schema rawjson.Object) (rawjson.Object, bool) {
+			if rawjson.Unquote(schema.Get("$anchor")) == fragment || rawjson.Unquote(schema.Get("$id")) == "#"+fragment {
 				found = schema.JSON()
 			}
 			return schema, found == nil
@@ -44,11 +45,11 @@ func (d *document) find(fragment string) jsontext.Value {
 	at := jsontext.Pointer(fragment)
 	if d.parts[at] == nil {
 		container := d.find(string(at.Parent()))
-		for _, m := range Members(container) {
+		for _, m := range rawjson.Members(container) {
 			d.parts[at.Parent().AppendToken(m.Name)] = m.Value
 		}
 		if d.parts[at] == nil {
-			d.parts[at] = child(container, at.LastToken())
+			d.parts[at] = rawjson.Child(container, at.LastToken())
 		}
 	}
 	return d.parts[at]
@@ -59,7 +60,7 @@ var drafts = []string{"draft-04", "draft-06", "draft-07", "2019-09", "2020-12"}
 
 // draft ranks the draft that a file names, or gives -1.
 func (d *document) draft() int {
-	return slices.IndexFunc(drafts, func(name string) bool { return strings.Contains(Unquote(d.top.Get("$schema")), name) })
+	return slices.IndexFunc(drafts, func(name string) bool { return strings.Contains(rawjson.Unquote(d.top.Get("$schema")), name) })
 }
 
 // target is a place that a reference leads to.
@@ -92,31 +93,54 @@ func bundle(root *document, fragment string, allowed Folders) (jsontext.Value, *
 		names: map[target]string{}, taken: map[string]bool{}, forwards: map[target]target{},
 	}
 	whole := b.copy(b.targets[0])
-	var defs Object
+	var defs rawjson.Object
 	for i, size := 1, len(whole); i < len(b.targets) && b.err == nil; i++ {
-		defs = append(defs, Member{b.names[b.targets[i]], b.copy(b.targets[i])})
+		defs = append(defs, rawjson.Member{Name: b.names[b.targets[i]], Value: b.copy(b.targets[i])})
 		if size += len(defs[i-1].Value); size > maxSchemaBytes {
 			return nil, invalid("is over %d bytes once all that it refers to is copied in", maxSchemaBytes)
 		}
 	}
-	for _, start := range b.targets {
-		for at, steps := b.forwards[start], 0; at.document != nil && steps < len(b.forwards); at, steps = b.forwards[at], steps+1 {
-			if at == start {
-				return nil, invalid("has a cycle of references that never reaches a rule, through %s", start)
-			}
-		}
+	if b.err == nil {
+		b.err = b.checkForwards()
 	}
 	if b.err != nil || whole.Kind() != '{' {
 		return whole, b.err
 	}
-	schema := Members(whole)
+	schema := rawjson.Members(whole)
 	if dialect := root.top.Get("$schema"); dialect != nil {
-		schema = append(Object{{"$schema", dialect}}, schema...)
+		schema = append(rawjson.Object{{Name: "$schema", Value: dialect}}, schema...)
 	}
 	if defs != nil {
-		schema = append(schema, Member{"$defs", defs.JSON()})
+		schema = append(schema, rawjson.Member{Name: "$defs", Value: defs.JSON()})
 	}
 	return schema.JSON(), nil
+}
+
+// checkForwards refuses references that go round in a circle, and a root that only leads to something that is no schema.
+func (b *bundler) checkForwards() *fault.Error {
+	for _, start := range b.targets {
+		for at, steps := b.forwards[start], 0; at.document != nil && steps < len(b.forwards); at, steps = b.forwards[at], steps+1 {
+			if at == start {
+				return invalid("has a cycle of references that never reaches a rule, through %s", start)
+			}
+		}
+	}
+	for at := b.targets[0]; ; at = b.forwards[at] {
+		source := at.find(at.fragment)
+		if b.forwards[at].document == nil {
+			return notASchema(source, rawjson.Members(source).Get("format") != nil)
+		}
+		if slices.ContainsFunc(rawjson.Members(source), func(m rawjson.Member) bool { return m.Name != "$ref" && slices.Contains(asserting, m.Name) }) {
+			return nil
+		}
+	}
+}
+
+// newerKeywords came after draft 7.
+var newerKeywords = []string{"prefixItems", "unevaluatedItems", "unevaluatedProperties", "dependentRequired", "dependentSchemas", "minContains", "maxContains"}
+
+func (d *document) isAPIDescription() bool {
+	return d.top.Get("openapi") != nil || d.top.Get("swagger") != nil
 }
 
 func (b *bundler) fail(format string, args ...any) { b.err = cmp.Or(b.err, invalid(format, args...)) }
@@ -130,8 +154,8 @@ func (b *bundler) copy(t target) jsontext.Value {
 	if t.top.Get("$schema") == nil { // The root's may name a draft, and then this would not be done later.
 		source = applyNullable(source)
 	}
-	return Rewrite(source, func(at jsontext.Pointer, schema Object) (Object, bool) {
-		id, _, _ := strings.Cut(Unquote(schema.Get("$id")), "#")
+	return Rewrite(source, func(at jsontext.Pointer, schema rawjson.Object) (rawjson.Object, bool) {
+		id, _, _ := strings.Cut(rawjson.Unquote(schema.Get("$id")), "#")
 		nestedID := id != "" && (at != "" || t.fragment != "") && bytes.Contains(schema.JSON(), []byte(`"$ref":"#`))
 		if nestedID || schema.Get("$dynamicRef") != nil || schema.Get("$recursiveRef") != nil {
 			b.fail("cannot be put together from files, because %s%s has a dynamic reference, or references inside a nested $id", t, at)
@@ -140,12 +164,19 @@ func (b *bundler) copy(t target) jsontext.Value {
 		if schema.Get("id").Kind() == '"' {
 			schema = schema.Without("id")
 		}
-		if t.top.Get("openapi") != nil || t.top.Get("swagger") != nil {
+		if t.top.Get("$schema") != nil { // No draft has it, and the root may name none.
+			schema = schema.Without("nullable")
+		}
+		root := b.targets[0]
+		if t.isAPIDescription() || root.isAPIDescription() {
 			schema = withNumericBounds(schema)
 		}
+		if isOld := root.draft() >= 0 && root.draft() < slices.Index(drafts, "2019-09"); isOld && t.draft() < 0 && len(schema.Without(newerKeywords...)) < len(schema) {
+			b.fail("refers to %s, which uses keywords of a newer draft than its own", t)
+		}
 		if reference := schema.Get("$ref"); reference.Kind() == '"' && b.err == nil {
-			if to, ours := b.follow(t.document, Unquote(reference)); ours {
-				if schema = schema.With("$ref", Quote(b.address(to))); at == "" {
+			if to, ours := b.follow(t.document, rawjson.Unquote(reference)); ours {
+				if schema = schema.With("$ref", rawjson.Quote(b.address(to))); at == "" {
 					b.forwards[t] = to
 				}
 			}
@@ -155,7 +186,7 @@ func (b *bundler) copy(t target) jsontext.Value {
 }
 
 // withNumericBounds rewrites OpenAPI 3.0's "exclusiveMinimum": true as later drafts spell it.
-func withNumericBounds(schema Object) Object {
+func withNumericBounds(schema rawjson.Object) rawjson.Object {
 	for flag, bound := range map[string]string{"exclusiveMinimum": "minimum", "exclusiveMaximum": "maximum"} {
 		if kind := schema.Get(flag).Kind(); kind == 't' && schema.Get(bound) != nil {
 			schema = schema.With(flag, schema.Get(bound)).Without(bound)
@@ -169,7 +200,7 @@ func withNumericBounds(schema Object) Object {
 // follow finds a reference's target. A URL is not ours, and is left for the compiler to
 // refuse, unless it lies beside the file's own $id, as the files then do on disk.
 func (b *bundler) follow(from *document, reference string) (_ target, ours bool) {
-	id := Unquote(from.top.Get("$id"))
+	id := rawjson.Unquote(from.top.Get("$id"))
 	if self, _, _ := strings.Cut(id, "#"); self != "" && strings.HasPrefix(reference+"#", self+"#") {
 		reference = reference[len(self):]
 	}
@@ -186,7 +217,11 @@ func (b *bundler) follow(from *document, reference string) (_ target, ours bool)
 	}
 	if path = workspace.Resolve(path); b.documents[path] == nil {
 		content, err := b.allowed.read(path)
-		source, problem := parseFile(path, content, err)
+		if err != nil {
+			b.err = unreadable(path, err)
+			return target{}, false
+		}
+		source, problem := parseFile(path, content)
 		if problem != nil {
 			b.err = problem
 			return target{}, false

@@ -100,7 +100,7 @@ func choices(offers []jsonschema.ErrorKind) (names []string) {
 		var encoded strings.Builder
 		encoder := json.NewEncoder(&encoded)
 		encoder.SetEscapeHTML(false)
-		_ = encoder.Encode(value) // it came from JSON
+		_ = encoder.Encode(value) // It came from JSON.
 		add(text.Clip(strings.TrimSpace(encoded.String()), maxViolationBytes/2))
 	}
 	for _, offer := range offers {

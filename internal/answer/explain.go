@@ -67,7 +67,7 @@ func (f flattener) flatten(err *jsonschema.ValidationError) []problem {
 	}
 	var problems []problem
 	switch self.kind.(type) {
-	case *kind.Contains, *kind.MinContains: // no one item is at fault
+	case *kind.Contains, *kind.MinContains: // No one item is at fault.
 		problems = []problem{self}
 	case *kind.PropertyNames:
 		self.cause = &f.flatten(err.Causes[0])[0]

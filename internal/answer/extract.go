@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"regexp"
 
+	"agy-bridge/internal/rawjson"
+
 	"github.com/go-json-experiment/json/jsontext"
 )
 
@@ -18,7 +20,7 @@ type block struct {
 // colon. It reads forwards, because from the end a whole value and the last piece of a
 // broken one look the same. It stops at JSON that never closes, since all that follows is a piece of it.
 func findBlocks(text []byte) (blocks []block) {
-	if whole := jsontext.Value(bytes.TrimSpace(text)); whole.IsValid(Lenient) {
+	if whole := jsontext.Value(bytes.TrimSpace(text)); whole.IsValid(rawjson.Lenient) {
 		return []block{{whole, 0, len(text)}}
 	}
 	for at := 0; ; {
@@ -31,8 +33,8 @@ func findBlocks(text []byte) (blocks []block) {
 		size := 1
 		switch rest := text[at:]; {
 		case rest[0] == '`' || rest[0] == '~':
-			value, size = readCode(rest)
-		case mayStartAnswer(text[:at]) || len(blocks) > 0 && blocks[len(blocks)-1].end == at:
+			value, size = readCode(rest, startsLineOrFollowsColon(text[:at]))
+		case startsLineOrFollowsColon(text[:at]) && !continuesJSON(text[:at]) || len(blocks) > 0 && blocks[len(blocks)-1].end == at:
 			value, size = readBare(rest)
 		}
 		if size == 0 {
@@ -45,25 +47,25 @@ func findBlocks(text []byte) (blocks []block) {
 	}
 }
 
-var (
-	// introduces matches the start of a line, or a colon that follows no quoted key.
-	introduces = regexp.MustCompile(`(\n|[^"\s]\s*:[*_]*)[ \t]*$`)
-	// continues matches the inside of a list whose start was not in such a place.
-	continues = regexp.MustCompile(`([\]}"]\s*,|\[|"\s*:)\s*$`)
-)
+// lookBack bounds how much of the text before a bracket is examined.
+const lookBack = 200
 
-func mayStartAnswer(before []byte) bool {
-	before = before[max(0, len(before)-200):]
-	trimmed := bytes.TrimRight(before, " \t*_")
-	if len(trimmed) > 0 && !bytes.ContainsAny(trimmed[len(trimmed)-1:], ":\n") { // Most brackets end here, cheaply.
-		return false
-	}
-	return (len(bytes.TrimSpace(before)) == 0 || introduces.Match(before)) && !continues.Match(before)
+func startsLineOrFollowsColon(before []byte) bool {
+	before = bytes.TrimRight(before[max(0, len(before)-lookBack):], " \t*_") // Markdown may close its emphasis after the colon.
+	return len(before) == 0 || bytes.ContainsAny(before[len(before)-1:], ":\n")
+}
+
+// insideJSON matches a comma after a value, an open list, or a key. A quotation in a sentence is no key.
+var insideJSON = regexp.MustCompile(`([\]}"]\s*,|\[|(^|[\n{,])\s*"(\\.|[^"\\\n])*"\s*:)\s*$`)
+
+// continuesJSON is for JSON that began in the middle of a sentence, or whose start is missing.
+func continuesJSON(before []byte) bool {
+	return insideJSON.Match(before[max(0, len(before)-lookBack):])
 }
 
 var (
 	// opensJSON tells a bracket that starts JSON, or a near miss, from one in prose, as in [a link](url).
-	opensJSON = regexp.MustCompile(`^(\{\s*(["'}]|\w+\s*:|$)|\[\s*(["'{\[\]\d-]|(true|false|null)\b|$))`)
+	opensJSON = regexp.MustCompile(`^(\{\s*(["'}]|\w+\s*:|$)|\[\s*(["'{\[\]]|[\d.eE+-]+\s*([,\]]|$)|(true|false|null)\b|$))`)
 	// marker is a footnote or a tick box, with its text after it.
 	marker = regexp.MustCompile(`^\[[\d ]*\][ \t]*[\pL(]`)
 )
@@ -80,7 +82,7 @@ func readBare(text []byte) (jsontext.Value, int) {
 }
 
 func leadingValue(text []byte) jsontext.Value {
-	decoder := jsontext.NewDecoder(bytes.NewBuffer(text), Lenient)
+	decoder := jsontext.NewDecoder(bytes.NewBuffer(text), rawjson.Lenient)
 	if decoder.SkipValue() != nil {
 		return nil
 	}
@@ -117,8 +119,11 @@ var (
 )
 
 // readCode is readBare for text that starts with a fence or with inline code.
-func readCode(text []byte) (jsontext.Value, int) {
-	opening := opensFence.FindSubmatch(text)
+func readCode(text []byte, mayOpenFence bool) (jsontext.Value, int) {
+	var opening [][]byte
+	if mayOpenFence {
+		opening = opensFence.FindSubmatch(text)
+	}
 	if opening == nil {
 		return nil, inlineCode(text)
 	}
@@ -134,11 +139,13 @@ func readCode(text []byte) (jsontext.Value, int) {
 			return nil, 0
 		}
 	}
-	end := bytes.Index(body, fence)
-	if end < 0 {
-		return nil, 0
+	end := len(opening[0])
+	for line := range bytes.Lines(body) {
+		if end += len(line); bytes.HasSuffix(bytes.TrimSpace(line), fence) { // The code itself can have a fence in mid-line.
+			return nil, end - 1
+		}
 	}
-	return nil, len(text) - len(bytes.TrimLeft(body[end:], string(fence[:1])))
+	return nil, 0
 }
 
 // inlineCode returns the length of the `code` that starts text, or else of its marks.

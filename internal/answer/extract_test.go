@@ -64,7 +64,7 @@ var replies = map[string]string{
 var prose = []string{
 	"The block after `if err != nil {` is right.", "if err != nil {", "Range: [0, n) is right.", "It reads row['id'] and `x: {\"a\"`.",
 	"[1] The docs say so.", "[the docs](u) and {name}", "- [ ] todo", "```go\nm := map[string]int{\n```", "```\nfor (;;) {\n```",
-	"Not this: {\"a\": ...}", "It's ~5 \"files\"", "[2/3] building",
+	"Not this: {\"a\": ...}", "It's ~5 \"files\"", "For \"a.go\":", "Fences start with ``` and a label", "    ^~~~~~~", "```python\ns.strip(\"```\")\n```", "[0m ok", "[12:03:44 ERROR oops", "[2/3] building",
 }
 
 func TestProseHidesNoAnswer(t *testing.T) {

@@ -30,10 +30,12 @@ func Load(ctx context.Context, reference string, allowed Folders) (*Schema, *fau
 		path, fragment = reference[:i], reference[i+1:]
 	}
 	content, err := allowed.read(path)
-	if err != nil && !errors.Is(err, text.ErrTooLong) && !errors.Is(err, text.ErrEncoding) {
+	if errors.Is(err, text.ErrTooLong) || errors.Is(err, text.ErrEncoding) {
+		return nil, unreadable(path, err)
+	} else if err != nil {
 		return nil, fault.New(fault.InvalidArgument, "jsonSchemaFile %q: %v", text.Clip(path, 200), err)
 	}
-	source, problem := parseFile(path, content, err)
+	source, problem := parseFile(path, content)
 	if problem != nil {
 		return nil, problem
 	}
@@ -85,20 +87,20 @@ func readIn(folder, name string) ([]byte, error) {
 	return text.Read(file, MaxFileBytes)
 }
 
-// parseFile turns the outcome of reading a file into JSON without white space.
-func parseFile(path string, content []byte, err error) (jsontext.Value, *fault.Error) {
+func unreadable(path string, err error) *fault.Error {
+	return invalid("file %q: %v", text.Clip(path, 200), err)
+}
+
+// parseFile turns a file's content into JSON without white space.
+func parseFile(path string, content []byte) (jsontext.Value, *fault.Error) {
 	shown, source := text.Clip(path, 200), jsontext.Value(content).Clone()
-	switch extension := strings.ToLower(filepath.Ext(path)); {
-	case err != nil:
-		return nil, invalid("file %q: %v", shown, err)
-	case extension == ".yaml" || extension == ".yml":
+	if extension := strings.ToLower(filepath.Ext(path)); extension == ".yaml" || extension == ".yml" {
+		var err error
 		if source, err = fromYAML(content); err != nil {
 			return nil, invalid("file %q is not usable YAML: %s", shown, strings.TrimPrefix(err.Error(), "yaml: "))
 		}
-	default:
-		if err = source.Format(jsontext.PreserveRawStrings(true)); err != nil {
-			return nil, invalid("file %q is not JSON: %s", shown, locate(content, err)).WithHint(strictJSONHint + " A YAML file's name ends in .yaml or .yml.")
-		}
+	} else if err := source.Format(jsontext.PreserveRawStrings(true)); err != nil {
+		return nil, invalid("file %q is not JSON: %s", shown, locate(content, err)).WithHint(strictJSONHint + " A YAML file's name ends in .yaml or .yml.")
 	}
 	if _, problem := decode(source, maxSchemaDepth); problem != nil {
 		return nil, invalid("file %q is over a limit at %s", shown, problem)

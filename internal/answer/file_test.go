@@ -87,6 +87,8 @@ func TestBadSchemaFilesSayWhy(t *testing.T) {
 		"inside its own anchor":   {"a.yaml": "items: &a {items: *a}"},
 		"whole API description":   {"a.yaml": "openapi: 3.1.0"},
 		"a cycle of references":   {"a.yaml": "items: {$ref: b.json}", "b.json": `{"$ref":"c.json"}`, "c.json": `{"$ref":"b.json"}`},
+		"keywords of a newer":     {"a.yaml": "$schema: http://json-schema.org/draft-07/schema#\n$ref: b.json", "b.json": `{"prefixItems":[false]}`},
+		"asserts nothing":         {"a.yaml": "$ref: b.json", "b.json": `{"description":"A response","content":"x"}`},
 		"where there is nothing":  {"a.yaml": "$ref: b.json#/absent", "b.json": "{}"},
 		"outside.json\": it is":   {"a.yaml": "$ref: ../outside.json"},
 		"not inside a workspace":  {"a.yaml": "$ref: link.json", "link.json": "-> ../outside.json"},

@@ -58,7 +58,7 @@ func reach(start []node, edges func(node) []node) map[node]bool {
 
 // loops reports whether one of start leads back to a node without going into the value.
 func loops(start ...node) bool {
-	open := map[node]bool{} // true while being visited, false afterwards
+	open := map[node]bool{} // A node is true while it is being visited, and false afterwards.
 	var visit func(node) bool
 	visit = func(n node) bool {
 		if again, seen := open[n]; seen {

@@ -10,6 +10,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"agy-bridge/internal/fault"
+	"agy-bridge/internal/rawjson"
 )
 
 // Reply is what a turn offers as its answer, and the form in which the agent was asked for it.
@@ -59,7 +60,7 @@ func (s *Schema) judge(reply Reply, validate func(jsontext.Value) Verdict) Verdi
 		if !reply.Wrapped {
 			return validate(value)
 		}
-		wrapper := Members(value)
+		wrapper := rawjson.Members(value)
 		if _, repeats := wrapper.Repeated(); repeats || wrapper.Get(wrapperKey) == nil {
 			return Refuse(value, `want the answer as the one property "value", in strict JSON`)
 		}
@@ -96,7 +97,7 @@ func (s *Schema) judgeBlock(value jsontext.Value, reply Reply, validate func(jso
 	if !reply.Wrapped {
 		return validate(value)
 	}
-	wrapper := Members(value)
+	wrapper := rawjson.Members(value)
 	inner := wrapper.Get(wrapperKey)
 	switch {
 	case inner == nil:
@@ -120,7 +121,7 @@ func (s *Schema) withoutExtraKeys(value jsontext.Value, reply Reply) jsontext.Va
 	if len(extra) == 0 || value.Kind() != '{' {
 		return value
 	}
-	if object := Members(value); len(object.Without(extra...)) < len(object) {
+	if object := rawjson.Members(value); len(object.Without(extra...)) < len(object) {
 		return object.Without(extra...).JSON()
 	}
 	return value
@@ -142,7 +143,7 @@ func (s *Schema) Prose(text string, answer jsontext.Value, reply Reply) string {
 	kept := 0
 	for _, b := range findBlocks([]byte(text)) {
 		value := s.withoutExtraKeys(b.value, reply)
-		if sameJSON(value, answer) || reply.Wrapped && sameJSON(Members(value).Get(wrapperKey), answer) {
+		if sameJSON(value, answer) || reply.Wrapped && sameJSON(rawjson.Members(value).Get(wrapperKey), answer) {
 			prose.WriteString(text[kept:b.start])
 			kept = b.end
 		}
@@ -155,7 +156,7 @@ func (s *Schema) Prose(text string, answer jsontext.Value, reply Reply) string {
 
 // Instruction asks for a conforming answer in words, for an agent that cannot take the schema.
 func (s *Schema) Instruction() string {
-	return "End your reply with one JSON value that satisfies this JSON Schema, on a line of its own, and write nothing after it:\n" + string(s.Source)
+	return "End your reply with one JSON value that satisfies this JSON Schema, in a fenced json block, and write nothing after it:\n" + string(s.Source)
 }
 
 // maxRestated is the largest schema worth repeating in a repair message.

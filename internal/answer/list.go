@@ -3,6 +3,8 @@ package answer
 import (
 	"cmp"
 
+	"agy-bridge/internal/rawjson"
+
 	"github.com/go-json-experiment/json/jsontext"
 )
 
@@ -10,9 +12,9 @@ import (
 // satisfies s or with a reason why there is none.
 func (s *Schema) List() *Schema {
 	text := jsontext.Value(`{"type":"string"}`)
-	return s.Nest("/properties/answers/items/anyOf/0/properties/answer", func(inner jsontext.Value) Object {
-		entry := Object{{"anyOf", Array(record(Object{{"id", text}, {"answer", inner}}).JSON(), record(Object{{"id", text}, {"error", text}}).JSON())}}
-		return record(Object{{"answers", Object{{"type", Quote("array")}, {"items", entry.JSON()}}.JSON()}})
+	return s.nest("/properties/answers/items/anyOf/0/properties/answer", func(inner jsontext.Value) rawjson.Object {
+		entry := rawjson.Object{{Name: "anyOf", Value: rawjson.Array(record(rawjson.Object{{Name: "id", Value: text}, {Name: "answer", Value: inner}}).JSON(), record(rawjson.Object{{Name: "id", Value: text}, {Name: "error", Value: text}}).JSON())}}
+		return record(rawjson.Object{{Name: "answers", Value: rawjson.Object{{Name: "type", Value: rawjson.Quote("array")}, {Name: "items", Value: entry.JSON()}}.JSON()}})
 	})
 }
 
@@ -29,7 +31,7 @@ type Entry struct {
 // one bad answer costs no other. The verdict says what is wrong with that form.
 func (s *Schema) Entries(reply Reply) (entries []Entry, _ Verdict) {
 	verdict := s.judge(reply, func(value jsontext.Value) Verdict {
-		outer := Members(value)
+		outer := rawjson.Members(value)
 		if _, repeats := outer.Repeated(); repeats || outer.Get("answers").Kind() != '[' {
 			return Refuse(value, `want an object with one array "answers"`)
 		}
@@ -38,11 +40,11 @@ func (s *Schema) Entries(reply Reply) (entries []Entry, _ Verdict) {
 	if !verdict.Valid() {
 		return nil, verdict
 	}
-	for _, element := range Elements(Members(verdict.Value).Get("answers")) {
-		members := Members(element)
-		entry := Entry{ID: cmp.Or(Unquote(members.Get("id")), string(members.Get("id"))), Answer: members.Get("answer")}
+	for _, element := range rawjson.Elements(rawjson.Members(verdict.Value).Get("answers")) {
+		members := rawjson.Members(element)
+		entry := Entry{ID: cmp.Or(rawjson.Unquote(members.Get("id")), string(members.Get("id"))), Answer: members.Get("answer")}
 		if why := members.Get("error"); why != nil && why.Kind() != 'n' && string(why) != `""` {
-			entry.Error = cmp.Or(Unquote(why), string(why))
+			entry.Error = cmp.Or(rawjson.Unquote(why), string(why))
 		}
 		if name, repeats := members.Repeated(); repeats && name == "id" {
 			entry.ID = ""

@@ -9,6 +9,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"agy-bridge/internal/fault"
+	"agy-bridge/internal/rawjson"
 )
 
 // The keywords of drafts 4 to 2020-12: those that can refuse a value by themselves, and the rest.
@@ -25,15 +26,15 @@ var (
 )
 
 // notASchema refuses a document that only looks like a schema, and so would accept
-// anything: an example of the answer, or a provider's envelope. root is nil if it did not compile.
-func notASchema(source jsontext.Value, root node) *fault.Error {
-	doc := Members(source)
+// anything: an example of the answer, or a provider's envelope.
+func notASchema(source jsontext.Value, hasKnownFormat bool) *fault.Error {
+	doc := rawjson.Members(source)
 	var unknown []string
-	asserts := root != nil && root.Format != nil
+	asserts := hasKnownFormat
 	for _, m := range doc {
-		saysNothing := slices.Contains([]string{"{}", "[]"}, string(m.Value)) && !slices.Contains([]string{"const", "enum", "not", "contains"}, m.Name)
-		asserts = asserts || slices.Contains(asserting, m.Name) && !saysNothing
-		if !slices.Contains(keywords, m.Name) {
+		asserts = asserts || slices.Contains(asserting, m.Name) && !saysNothing(m)
+		// Draft 4's id is an address. Anything else there is the id in an example.
+		if !isKeyword(m) || m.Name == "id" && !strings.ContainsAny(rawjson.Unquote(m.Value), "/:#.") {
 			unknown = append(unknown, m.Name)
 		}
 	}
@@ -54,15 +55,30 @@ func notASchema(source jsontext.Value, root node) *fault.Error {
 	return nil
 }
 
-func isEnvelopeType(doc Object) bool {
-	return slices.Contains([]string{"function", "json_schema", "custom"}, Unquote(doc.Get("type")))
+func isKeyword(m rawjson.Member) bool { return slices.Contains(keywords, m.Name) }
+
+// saysNothing reports whether a keyword that could refuse a value has been given nothing to refuse it by.
+func saysNothing(m rawjson.Member) bool {
+	switch m.Name {
+	case "const", "enum", "not", "contains":
+		return false
+	case "items", "additionalProperties":
+		if m.Value.Kind() == 't' || m.Value.Kind() == '{' && !slices.ContainsFunc(rawjson.Members(m.Value), isKeyword) {
+			return true
+		}
+	}
+	return string(m.Value) == "{}" || string(m.Value) == "[]"
+}
+
+func isEnvelopeType(doc rawjson.Object) bool {
+	return slices.Contains([]string{"function", "json_schema", "custom"}, rawjson.Unquote(doc.Get("type")))
 }
 
 // schemaInside returns the dotted path of an unknown key that holds a schema, or "".
-func schemaInside(doc Object, depth int) string {
+func schemaInside(doc rawjson.Object, depth int) string {
 	for _, m := range doc {
-		inner := Members(m.Value)
-		if depth == 0 || inner == nil || slices.Contains(keywords, m.Name) && m.Name != "format" {
+		inner := rawjson.Members(m.Value)
+		if depth == 0 || inner == nil || isKeyword(m) && m.Name != "format" {
 			continue
 		}
 		if !isEnvelopeType(inner) && (inner.Get("type") != nil || inner.Get("properties") != nil) {
@@ -79,12 +95,12 @@ func schemaInside(doc Object, depth int) string {
 func misspellings(source jsontext.Value) (warnings []string) {
 	const maxWarnings = 5
 	foreign := map[jsontext.Pointer]bool{}
-	Rewrite(source, func(at jsontext.Pointer, schema Object) (Object, bool) {
+	Rewrite(source, func(at jsontext.Pointer, schema rawjson.Object) (rawjson.Object, bool) {
 		if foreign[at] || foreign[at.Parent()] {
 			return schema, false
 		}
 		for _, m := range schema {
-			if slices.Contains(keywords, m.Name) {
+			if isKeyword(m) {
 				continue
 			}
 			foreign[at.AppendToken(m.Name)] = true // What it holds need not be a schema.

@@ -80,12 +80,12 @@ func (o *outline) add(at jsontext.Pointer, value any) error {
 func (o *outline) settle(compiler *jsonschema.Compiler) (anchored []node) {
 	owner := func(keyword jsontext.Pointer) (node, bool) {
 		s, err := compiler.Compile(base + "#" + url.PathEscape(string(keyword.Parent())))
-		return s, err == nil // otherwise it was data, not a schema
+		return s, err == nil // If it does not compile, it was data and not a schema.
 	}
 	for _, at := range o.hugeCounts {
 		if s, ok := owner(at); ok {
 			if count := counts[at.LastToken()](s); count != nil {
-				*count = math.MaxInt32 // still more than any answer can hold
+				*count = math.MaxInt32 // That is still more than any answer can hold.
 			}
 		}
 	}

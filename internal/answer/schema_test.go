@@ -48,6 +48,7 @@ func TestBadSchemasSayWhereAndWhy(t *testing.T) {
 		"array":                {`[{"type":"string"}]`, "must be a JSON object"},
 		"example":              {`{"name":"string"}`, "looks like an example"},
 		"example with a title": {`{"title":"string","severity":"string","format":"string","items":[]}`, "looks like an example"},
+		"example with an id":   {`{"id":1,"title":"Crash","items":{"name":"string"}}`, "looks like an example"},
 		"tool definition":      {`{"name":"a","description":"b","input_schema":{"type":"object"}}`, `"input_schema" holds a schema`},
 		"OpenAI envelope":      {`{"type":"json_schema","json_schema":{"name":"a","schema":{"type":"object"}}}`, `"json_schema.schema" holds`},
 		"OpenAI function":      {`{"type":"function","function":{"name":"a","parameters":{"type":"object"}}}`, `"function.parameters" holds`},

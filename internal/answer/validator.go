@@ -45,7 +45,7 @@ func newValidator(source jsontext.Value) (*validator, *compileError) {
 		return nil, &compileError{Error: invalid("is too large: %v", err)}
 	}
 	compiler, root, err := compileAs(doc, jsonschema.Draft2020)
-	if mistake := notASchema(source, root); mistake != nil {
+	if mistake := notASchema(source, root != nil && root.Format != nil); mistake != nil {
 		return nil, &compileError{Error: mistake}
 	}
 	if outside, ok := errors.AsType[*jsonschema.LoadURLError](err); ok {
@@ -55,7 +55,7 @@ func newValidator(source jsontext.Value) (*validator, *compileError) {
 		return nil, &compileError{Error: explainCompile(doc, err)}
 	}
 	v := &validator{root: root}
-	if err := v.correct(outline.settle(compiler)); err != nil {
+	if err := v.patchLibrary(outline.settle(compiler)); err != nil {
 		return nil, &compileError{Error: invalid("%v", err)}
 	}
 	return v, nil

@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"io"
 
+	"agy-bridge/internal/rawjson"
+
 	"github.com/go-json-experiment/json/jsontext"
 	"go.yaml.in/yaml/v3"
 )
@@ -54,7 +56,7 @@ func (c *converter) convert(node *yaml.Node) (value jsontext.Value, err error) {
 			items[i], err = c.convert(node.Content[i])
 		}
 		if err == nil {
-			value = Array(items...)
+			value = rawjson.Array(items...)
 		}
 	default:
 		value, err = scalar(node)
@@ -69,7 +71,7 @@ func (c *converter) convert(node *yaml.Node) (value jsontext.Value, err error) {
 }
 
 func (c *converter) mapping(node *yaml.Node) (jsontext.Value, error) {
-	var own, merged Object
+	var own, merged rawjson.Object
 	seen := map[string]bool{}
 	for i := 0; i < len(node.Content); i += 2 {
 		key := node.Content[i]
@@ -78,15 +80,15 @@ func (c *converter) mapping(node *yaml.Node) (jsontext.Value, error) {
 		case err != nil:
 			return nil, err
 		case key.ShortTag() == "!!merge":
-			for _, part := range append(Elements(value), value) { // It is a mapping, or a list of them.
-				merged = append(merged, Members(part)...)
+			for _, part := range append(rawjson.Elements(value), value) { // It is a mapping, or a list of them.
+				merged = append(merged, rawjson.Members(part)...)
 			}
 		case key.Kind != yaml.ScalarNode:
 			return nil, fmt.Errorf("line %d: a key must be plain text", key.Line)
 		case seen[key.Value]:
 			return nil, fmt.Errorf("line %d: the key %s comes twice", key.Line, show(key.Value))
 		default:
-			seen[key.Value], own = true, append(own, Member{key.Value, value})
+			seen[key.Value], own = true, append(own, rawjson.Member{Name: key.Value, Value: value})
 		}
 	}
 	for _, m := range merged {
@@ -100,7 +102,7 @@ func (c *converter) mapping(node *yaml.Node) (jsontext.Value, error) {
 func scalar(node *yaml.Node) (jsontext.Value, error) {
 	switch tag, literal := node.ShortTag(), jsontext.Value(node.Value); {
 	case tag == "!!str" || tag == "!!timestamp":
-		return Quote(node.Value), nil
+		return rawjson.Quote(node.Value), nil
 	case (tag == "!!int" || tag == "!!float") && literal.IsValid():
 		return literal, nil
 	case tag != "!!int" && tag != "!!float" && tag != "!!bool" && tag != "!!null":

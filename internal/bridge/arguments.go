@@ -13,6 +13,7 @@ import (
 
 	"agy-bridge/internal/answer"
 	"agy-bridge/internal/fault"
+	"agy-bridge/internal/rawjson"
 	"agy-bridge/internal/text"
 	"agy-bridge/schemas"
 )
@@ -52,7 +53,7 @@ func ParseRequest(source []byte) (Request, *fault.Error) {
 	}
 
 	// Duplicate keys are for the validation to name. A lone surrogate becomes U+FFFD.
-	normal, _ := json.Marshal(arguments, answer.Lenient)
+	normal, _ := json.Marshal(arguments, rawjson.Lenient)
 	if violations := checkInput()(normal); violations != nil {
 		problems := make([]string, len(violations))
 		for i, v := range violations {
@@ -91,7 +92,7 @@ func conflictsWithRunID(name string) *fault.Error {
 
 // split takes the arguments apart, leaving whatever is inside each value for later.
 func split(source []byte) (map[string]jsontext.Value, *fault.Error) {
-	members := answer.Members(source)
+	members := rawjson.Members(source)
 	if kind := jsontext.Value(source).Kind(); members == nil && kind != 'n' && len(bytes.TrimSpace(source)) > 0 {
 		return nil, fault.New(fault.InvalidArgument, "the arguments must be a JSON object")
 	}

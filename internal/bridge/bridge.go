@@ -60,7 +60,7 @@ type Bridge struct {
 	waiting                  atomic.Int32
 	pool                     pool
 	live                     sync.Map   // It holds this process's unfinished runs, by id.
-	examining                sync.Mutex // The doctor's probes take no slot, and each is a whole agent.
+	diagnosing               sync.Mutex // The doctor's probes take no slot, and each is a whole agent.
 
 	// A run can outlive the request that began it, so it hangs off this context.
 	lifetime context.Context
@@ -104,9 +104,9 @@ func (b *Bridge) Close() {
 	b.pool.close()
 }
 
-// join ties a request to the bridge: its context ends when the bridge closes, and Close
+// enter ties a request to the bridge: its context ends when the bridge closes, and Close
 // waits until leave is called.
-func (b *Bridge) join(ctx context.Context) (_ context.Context, leave func()) {
+func (b *Bridge) enter(ctx context.Context) (_ context.Context, leave func()) {
 	ctx, cancel := context.WithCancel(ctx)
 	b.starting.Lock()
 	defer b.starting.Unlock()
@@ -134,7 +134,7 @@ type Listener struct {
 // Call carries out one call. The request has been through ParseRequest.
 func (b *Bridge) Call(ctx context.Context, request Request, listener Listener) (result Result) {
 	defer b.recoverPanic(func(err *fault.Error) { result = result.failed(err) })
-	ctx, leave := b.join(ctx)
+	ctx, leave := b.enter(ctx)
 	defer leave()
 	var place *ticket
 	if request.ConversationID != "" {
@@ -148,9 +148,9 @@ func (b *Bridge) Call(ctx context.Context, request Request, listener Listener) (
 	}
 	if ctx.Err() != nil {
 		place.leave()
-		return Failure(advise(fault.Stopped(ctx), false, false, false))
+		return Failure(fault.Stopped())
 	}
-	b.tidy()
+	b.sweepIfDue()
 	if request.RunID != "" {
 		return b.collect(ctx, request, listener.Progress).checked()
 	}
@@ -162,7 +162,7 @@ func (b *Bridge) begin(ctx context.Context, request Request, place *ticket, prog
 	c, err := b.accept(ctx, request, place)
 	if err != nil {
 		b.config.Log.Info("call refused", "code", err.Code)
-		result := Failure(advise(err, false, false, false))
+		result := Failure(err)
 		result.setConversation(request.ConversationID)
 		return result
 	}

@@ -27,7 +27,7 @@ type fake struct {
 func (*fake) Traits() agent.Traits                           { return agent.Traits{Name: "agy", MaxMessageBytes: 1000} }
 func (*fake) Program(context.Context) (string, *fault.Error) { return "/no/such/program", nil }
 func (*fake) Check(agent.Spec) *fault.Error                  { return nil }
-func (*fake) Examine(context.Context) agent.Report           { return nil }
+func (*fake) Diagnose(context.Context) agent.Report          { return nil }
 func (*fake) Idle(context.Context) bool                      { return false }
 func (f *fake) Close(context.Context)                        { f.closed++ }
 
@@ -47,7 +47,7 @@ func newBridge(t *testing.T, backend agent.Backend) (*Bridge, Request) {
 
 func untilCancelled(ctx context.Context, _ time.Duration) agent.Turn {
 	<-ctx.Done()
-	return agent.Turn{Err: fault.Stopped(ctx)}
+	return agent.Turn{Err: fault.Stopped()}
 }
 
 func TestAPanicFailsOneCall(t *testing.T) {
@@ -123,6 +123,16 @@ func TestListsAreBounded(t *testing.T) {
 	assert.Equal(t, []int{maxEditedFiles, maxToolNames, agent.MaxRefusals, maxCommands}, []int{len(r.EditedFiles), len(r.ToolCalls), len(r.DeniedActions), len(r.Commands)})
 	assert.Equal(t, turn.Tools[len(turn.Tools)-1].Target, r.Commands[maxCommands-1].Command)
 	assert.Equal(t, []string{cutShortWarning}, r.Warnings)
+}
+
+func TestWhichCommandsReadAFile(t *testing.T) {
+	for command, want := range map[string]bool{
+		"0 cat /a/input.txt": true, "0 wc -l /a/input.txt && sed -n 1,9p /a/input.txt": true, "1 grep ERROR /a/input.txt": true,
+		"1 cat /a/input.txt": false, "0 ls -l /a/input.txt; cat other": false, "0 wc -l /a/input.txt": false,
+	} {
+		call := agent.ToolCall{Kind: agent.Command, Outcome: agent.Succeeded, Target: command[2:], ExitCode: new(int(command[0] - '0'))}
+		assert.Equal(t, want, reads(call, "input.txt"), command)
+	}
 }
 
 func TestWhichItemsNameAFile(t *testing.T) {

@@ -39,20 +39,20 @@ func writeBrief(ctx context.Context, p *plan, scratch string) (b brief, _ *fault
 			return b, diffError(ctx, r.Diff, err)
 		}
 		if len(b.diff.LeftOut) > 0 {
-			b.warnings = []string{"the diff leaves out files that are too large or cannot be read: " + text.List(b.diff.LeftOut)}
+			b.warnings = []string{"the diff does not show the content of what is binary, filtered (as by LFS), too large or in another repository: " + text.List(b.diff.LeftOut)}
 		}
 		change, room = describeDiff(b.diff), room-noteRoom-schemaRoom(p)
 	} else if r.Input != "" {
 		room -= schemaRoom(p)
 	}
-	b.message = agent.Message{Text: agent.Message{Text: r.Prompt, Data: r.Input}.With(), Data: change}
+	b.message = agent.Message{Text: text.Paragraphs(r.Prompt, r.Input), Data: change}
 	if len(b.message.Text)+len(change) <= room {
 		return b, nil
 	}
 
 	// The random part keeps a command that names some other file from counting as a read of this one.
 	b.attachment = filepath.Join(scratch, "attachment", "input-"+strings.ToLower(rand.Text()[:8])+".txt")
-	content := agent.Message{Text: r.Input, Data: change}.With()
+	content := text.Paragraphs(r.Input, change)
 	if err := cmp.Or(os.MkdirAll(filepath.Dir(b.attachment), 0o700), os.WriteFile(b.attachment, []byte(content), 0o600)); err != nil {
 		return b, fault.New(fault.AgyFailed, "cannot write the input, which is too large for a message, to a file: %v", err)
 	}
@@ -77,6 +77,9 @@ func describeDiff(d *workspace.Diff) string {
 	for _, name := range d.Files {
 		fmt.Fprintf(&s, "%q\n", name)
 	}
+	if len(d.LeftOut) > 0 {
+		fmt.Fprintf(&s, "\nThe diff does not show the content of these, so open those that matter: %q\n", d.LeftOut)
+	}
 	if !d.OnDisk {
 		s.WriteString("\nThe files on disk may differ from the change's new side. Where they do, go by the diff.\n")
 	}
@@ -89,7 +92,7 @@ func diffError(ctx context.Context, revision string, err error) *fault.Error {
 	failure := badArgument("diff", "%q: %v", revision, err)
 	switch {
 	case ctx.Err() != nil:
-		return fault.Stopped(ctx)
+		return fault.Stopped()
 	case errors.Is(err, workspace.ErrUnknownRevision), errors.Is(err, workspace.ErrNoMergeBase):
 		return failure.WithHint("Check the name. A shallow clone, as CI makes, lacks other branches and their history: fetch them, as with `git fetch --unshallow`.")
 	case errors.Is(err, workspace.ErrEmptyDiff):

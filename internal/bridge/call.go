@@ -51,7 +51,7 @@ func (b *Bridge) accept(ctx context.Context, request Request, place *ticket) (_ 
 	if err := c.prepare(ctx, claim.Scratch()); err != nil {
 		return nil, err
 	}
-	if err := b.checkRoom(c.plan, place); err != nil {
+	if err := b.checkQueueLength(c.plan, place); err != nil {
 		return nil, err
 	}
 	c.run = newRun(b.lifetime, claim, c.plan)
@@ -90,12 +90,15 @@ func (c *call) catchUp(ctx context.Context) *fault.Error {
 	if c.note.LastRun != "" && c.note.Copy != "" { // If its server died, its patch must be made before the copy moves on.
 		c.bridge.awaitRecovery(ctx, c.note.LastRun)
 	}
+	if ctx.Err() != nil {
+		return fault.Stopped()
+	}
 	if c.note.Inherited == planned {
 		return nil
 	}
 	_ = os.RemoveAll(c.run.claim.Scratch()) // If this fails, so does what is written there next.
 	err := c.prepare(ctx, c.run.claim.Scratch())
-	c.run.update(func(s *runs.Run) { s.Options = c.plan.options() })
+	c.run.saveSummary(func(s *runs.Run) { s.Options = c.plan.options() })
 	return err
 }
 
@@ -116,8 +119,8 @@ func (c *call) execute() (result Result) {
 	if c.request.Items != nil {
 		c.markInLine()
 		result = c.askItems(ctx)
-	} else if err := c.waitForTurn(ctx); err != nil {
-		result = c.resultOf(nil, err)
+	} else if err := c.acquireLocks(ctx); err != nil {
+		result = c.resultOf(nil).failedAfter(err, false, false)
 	} else {
 		result = c.ask(ctx)
 	}
@@ -127,7 +130,7 @@ func (c *call) execute() (result Result) {
 
 // ask puts the call's one question to the agent, and reports what changed.
 func (c *call) ask(ctx context.Context) Result {
-	spec, message := c.plan.spec, c.brief.message
+	spec := c.plan.spec
 	if c.brief.attachment != "" {
 		spec.Readable = []string{filepath.Dir(c.brief.attachment)}
 	}
@@ -135,43 +138,53 @@ func (c *call) ask(ctx context.Context) Result {
 	if c.plan.isolate {
 		var err *fault.Error
 		if edits, spec, err = c.isolate(ctx, spec); err != nil {
-			return c.resultOf(nil, err)
+			return c.resultOf(nil).failedAfter(err, false, false)
 		}
+	} else if c.note.Copy != "" {
+		c.warnings = append(c.warnings, "this call saw the workspace, and not the private copy that its conversation worked in before; isolate would carry on there")
 	}
-	message.Text += whereabouts(c.plan, edits)
 
-	var turns []agent.Turn
 	q := &question{schema: spec.Schema, brief: c.brief, isReview: c.request.JSONSchemaFile == ReviewSchema}
-	session, err := c.bridge.open(ctx, c.plan, spec, c.note.LastRun, c.run)
-	if err == nil {
-		kept := false
-		closeSession := sync.OnceFunc(func() {
-			if !kept {
-				session.Close(ctx)
-			}
-		})
-		defer closeSession() // This covers a panic.
-		if c.plan.mayEdit() && !c.plan.isolate {
-			edits = c.track(ctx) // The agent is starting up meanwhile, and has been sent nothing.
-		}
-		if spec.Conversation != "" {
-			c.adopt(spec.Conversation)
-		}
-		turns, err = c.bridge.converse(ctx, c.plan, spec, session, message, q, observer{c.run, edits.inWorkspace, c.adopt})
-		kept = err == nil && c.keep(spec, session, turns)
-		closeSession() // Nothing may be editing while the changes are read.
+	turns, err := c.takeTurns(ctx, spec, q, &edits)
+	result := c.resultOf(turns)
+	cleanUp := edits.addChanges(ctx, &result, c.run.claim.PatchPath(), turns)
+	c.hold(cleanUp)
+	if err != nil {
+		result = result.failedAfter(err, mayHaveActed(toolsOf(turns)), c.plan.mayEdit())
 	}
-
-	result := c.resultOf(turns, err)
 	q.addAnswer(&result)
-	c.hold(edits.report(ctx, &result, c.run.claim.PatchPath(), turns))
 	return result
+}
+
+// takeTurns has the conversation, and starts tracking edits to the workspace. When it
+// returns, the agent is gone or idle, so the changes can be read.
+func (c *call) takeTurns(ctx context.Context, spec agent.Spec, q *question, edits *edits) (turns []agent.Turn, err *fault.Error) {
+	session, err := c.bridge.open(ctx, c.plan, spec, c.note.LastRun, c.run)
+	if err != nil {
+		return nil, err
+	}
+	defer func() {
+		if err != nil || len(turns) == 0 || !c.keep(spec, session, turns) { // After a panic there are no turns.
+			session.Close(ctx)
+		}
+	}()
+	if c.plan.mayEdit() && !c.plan.isolate {
+		*edits = c.track(ctx) // The agent is starting up meanwhile, and has been sent nothing.
+	}
+	c.recordConversation(spec.Conversation)
+	message := c.brief.message
+	message.Text += whereabouts(c.plan, *edits)
+	began := func(conversation string) {
+		c.recordConversation(conversation)
+		c.run.setActivity(c.plan.backend.Traits().Name + " is working")
+	}
+	return c.bridge.converse(ctx, c.plan, spec, session, message, q, observer{c.run, edits.inWorkspace, began})
 }
 
 // open returns a session for spec: an idle one if that changes nothing, or else a new one.
 func (b *Bridge) open(ctx context.Context, p *plan, spec agent.Spec, lastRun string, r *run) (agent.Session, *fault.Error) {
 	if ctx.Err() != nil {
-		return nil, fault.Stopped(ctx)
+		return nil, fault.Stopped()
 	}
 	if err := b.guard(ctx, p, spec); err != nil {
 		return nil, err
@@ -180,7 +193,7 @@ func (b *Bridge) open(ctx context.Context, p *plan, spec agent.Spec, lastRun str
 		return session, nil
 	}
 	if p.request.Items == nil {
-		r.report("starting " + p.backend.Traits().Name)
+		r.setActivity("starting " + p.backend.Traits().Name)
 	}
 	return p.backend.Start(ctx, spec)
 }
@@ -189,7 +202,8 @@ func (b *Bridge) open(ctx context.Context, p *plan, spec agent.Spec, lastRun str
 func (c *call) keep(spec agent.Spec, session agent.Session, turns []agent.Turn) bool {
 	traits := c.plan.backend.Traits()
 	spec.Conversation = turns[len(turns)-1].Conversation
-	// A copy and an attachment go when the call ends. Whether a refusal carries over to a process's next turn is unknown.
+	// Readable is set only for a copy or an attachment, and both are removed when the call ends.
+	// Whether a refusal carries over to a process's next turn is unknown.
 	if !traits.SlowToStart || traits.JoinsLatest || spec.Conversation == "" || spec.Readable != nil || agent.Refusals(toolsOf(turns)) != nil {
 		return false
 	}
@@ -197,9 +211,8 @@ func (c *call) keep(spec agent.Spec, session agent.Session, turns []agent.Turn) 
 	return true
 }
 
-// adopt makes this call a conversation's last, and then publishes its id.
-func (c *call) adopt(conversation string) {
-	c.run.report(c.plan.backend.Traits().Name + " is working")
+// recordConversation makes this call a conversation's last, and then publishes its id.
+func (c *call) recordConversation(conversation string) {
 	if conversation == "" || slices.Contains(c.conversations, conversation) {
 		return
 	}
@@ -216,17 +229,14 @@ func (c *call) adopt(conversation string) {
 	c.run.setConversation(conversation)
 }
 
-// resultOf describes the turns of a call that ended with err, which may be nil.
-func (c *call) resultOf(turns []agent.Turn, err *fault.Error) Result {
+// resultOf describes the call's turns, as if it had succeeded.
+func (c *call) resultOf(turns []agent.Turn) Result {
 	result := summarize(turns)
 	result.setConversation(c.request.ConversationID)
 	if len(turns) > 0 {
 		last := turns[len(turns)-1].Conversation
-		c.adopt(last) // A result can come with no init before it.
+		c.recordConversation(last) // A result can come with no init before it.
 		result.setConversation(last)
-	}
-	if err != nil {
-		return result.failed(advise(err, result.ConversationID != nil, mayHaveActed(toolsOf(turns)), c.plan.mayEdit()))
 	}
 	return result
 }

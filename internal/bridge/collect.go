@@ -6,7 +6,6 @@ import (
 	"iter"
 	"path/filepath"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -88,7 +87,7 @@ func (b *Bridge) read(id string) (_ runs.Run, result Result, _ error) {
 		return runs.Run{}, Result{}, errors.Join(errors.New("the record of "+id+" holds no result that can be read"), err)
 	}
 	if result.Status == Running {
-		result.DurationSeconds = float64(time.Since(record.Run.Started).Milliseconds()) / 1000
+		result.DurationSeconds = secondsSince(record.Run.Started)
 	}
 	return record.Run, result, nil
 }
@@ -126,7 +125,8 @@ func (b *Bridge) recoverRun(ctx context.Context, id string) bool {
 				result.EditedFiles[i] = filepath.Join(made.Root, name)
 			}
 		}
-		defer editsIn(made, record.Root).report(ctx, &result, claim.PatchPath(), nil)()
+		cleanUp := editsIn(made, record.Root, record.Options.Cwd).addChanges(ctx, &result, claim.PatchPath(), nil)
+		defer cleanUp()
 	} else if !record.Options.ReadOnly && !record.Options.Isolate {
 		result.warn("there is no patch, and editedFiles may be incomplete: the server died, and later changes cannot be told from the agent's")
 	}
@@ -141,7 +141,7 @@ func asCancelled(record runs.Run, result Result) Result {
 	if result.Items != nil {
 		return concludeItems(result, cause)
 	}
-	return result.failed(advise(cause, result.ConversationID != nil, true, !record.Options.ReadOnly))
+	return result.failedAfter(cause, true, !record.Options.ReadOnly)
 }
 
 // awaitRecovery returns once a run has its result, and nobody is clearing up after it.
@@ -151,26 +151,27 @@ func (b *Bridge) awaitRecovery(ctx context.Context, id string) {
 	}
 }
 
-// tidy recovers dead runs and removes expired ones, in the background and at most once a minute.
-func (b *Bridge) tidy() {
+// sweepIfDue recovers the runs whose processes died, and removes what has expired. It works
+// in the background, at most once a minute.
+func (b *Bridge) sweepIfDue() {
 	now, last := time.Now().UnixNano(), b.lastSweep.Load()
 	if time.Duration(now-last) < min(sweepEvery, b.config.KeepRuns) || !b.lastSweep.CompareAndSwap(last, now) {
 		return
 	}
-	b.working.Go(func() {
-		defer b.recoverPanic(func(*fault.Error) {})
-		b.Tidy(b.lifetime)
+	b.inBackground(func() {
+		for _, id := range b.store().Abandoned() {
+			b.inBackground(func() { b.recoverRun(b.lifetime, id) })
+		}
+		b.store().Sweep(b.lifetime)
 	})
 }
 
-// Tidy recovers the runs whose processes died, and removes what has expired.
-func (b *Bridge) Tidy(ctx context.Context) {
-	var tidying sync.WaitGroup
-	for _, id := range b.store().Abandoned() {
-		tidying.Go(func() { b.recoverRun(ctx, id) })
-	}
-	b.store().Sweep(ctx)
-	tidying.Wait()
+// inBackground does work that no caller waits for, so a panic in it is only logged.
+func (b *Bridge) inBackground(work func()) {
+	b.working.Go(func() {
+		defer b.recoverPanic(func(*fault.Error) {})
+		work()
+	})
 }
 
 // Runs yields the runs that this server may see, newest first, and an error for each record that cannot be read.

@@ -49,10 +49,10 @@ type observer struct {
 func (o observer) Began(conversation string) { o.began(conversation) }
 
 func (o observer) ToolStarted(call agent.ToolCall) {
-	o.run.tally(func(t *tally) { t.count(call) })
-	o.run.report(call.String())
+	o.run.editTally(func(t *tally) { t.count(call) })
+	o.run.setActivity(call.String())
 }
 
 func (o observer) ToolEnded(call agent.ToolCall) {
-	o.run.tally(func(t *tally) { t.note(call, o.inWorkspace) })
+	o.run.editTally(func(t *tally) { t.note(call, o.inWorkspace) })
 }

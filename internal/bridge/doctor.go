@@ -8,25 +8,29 @@ import (
 	"sync"
 
 	"agy-bridge/internal/agent"
+	"agy-bridge/internal/fault"
 	"agy-bridge/internal/workspace"
 )
 
 // Doctor checks the set-up of each allowed back end, and then our own. It spends no quota.
 func (b *Bridge) Doctor(ctx context.Context) (report agent.Report) {
-	ctx, leave := b.join(ctx)
+	ctx, leave := b.enter(ctx)
 	defer leave()
-	b.examining.Lock()
-	defer b.examining.Unlock()
+	b.diagnosing.Lock()
+	defer b.diagnosing.Unlock()
 	if agent.Nested() {
 		return report.Add(agent.Broken, "bridge", "this bridge runs under an agent that a bridge started, so it refuses calls", "Use it from outside the agent, and take it out of the agent's own MCP servers.")
 	}
 
 	reports := make([]agent.Report, len(b.config.Backends))
-	var examining sync.WaitGroup
+	var diagnosing sync.WaitGroup
 	for i, backend := range b.config.Backends {
-		examining.Go(func() { reports[i] = backend.Examine(ctx) })
+		diagnosing.Go(func() {
+			defer b.recoverPanic(func(err *fault.Error) { reports[i] = reports[i].Add(agent.Broken, "bridge", err.Message, err.Hint) })
+			reports[i] = backend.Diagnose(ctx)
+		})
 	}
-	examining.Wait()
+	diagnosing.Wait()
 	report = slices.Concat(reports...)
 
 	if err := tryTemporaryFolder(); err != nil {

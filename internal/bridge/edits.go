@@ -65,36 +65,43 @@ func (c *call) isolate(ctx context.Context, spec agent.Spec) (edits, agent.Spec,
 		c.warnings = append(c.warnings, "the conversation's earlier copy has expired or is of another repository, so this call began from a new one")
 		c.note.Copy = ""
 	}
+	hint := "Nothing ran. Check the free space in " + store.Dir() + "."
 	if c.note.Copy == "" {
 		c.note.Copy, c.note.Root = c.run.claim.ID, repository.Root
+	} else {
+		hint += " If the copy cannot be made again, apply the earlier call's patch and start a new conversation."
+		if c.request.Diff != "" {
+			c.warnings = append(c.warnings, "the diff is of the workspace, and does not show what this conversation has changed in its copy")
+		}
 	}
-	c.run.report("copying the working files")
-	c.run.update(func(s *runs.Run) { s.Copy, s.Root = c.note.Copy, c.note.Root })
+	c.run.setActivity("copying the working files")
+	c.run.saveSummary(func(s *runs.Run) { s.Copy, s.Root = c.note.Copy, c.note.Root })
 
 	var made *workspace.Copy
+	var e edits
 	err := c.run.claim.KeepCopy(c.note.Copy)
 	if err == nil {
 		made, err = repository.Isolate(ctx, workspace.Resolve(store.CopyDir(c.note.Copy)))
 	}
 	if err == nil {
-		inside, _ := workspace.Relative(repository.Root, spec.Dirs[0])
-		spec.Dirs = []string{filepath.Join(made.Root, inside)}
+		e = editsIn(made, repository.Root, spec.Dirs[0])
+		spec.Dirs = []string{e.cwd}
 		err = os.MkdirAll(spec.Dirs[0], 0o700) // git knows of no empty folders.
 	}
 	switch {
 	case err != nil && ctx.Err() != nil:
-		return edits{}, spec, fault.Stopped(ctx)
+		return edits{}, spec, fault.Stopped()
 	case err != nil:
-		return edits{}, spec, fault.New(fault.AgyFailed, "cannot make the private copy: %v", err).WithHint("Nothing ran. Check the free space in %s.", store.Dir())
+		return edits{}, spec, fault.New(fault.AgyFailed, "cannot make the private copy: %v", err).WithHint("%s", hint)
 	}
 	spec.Readable = append(spec.Readable, repository.Objects) // The copy's history is there.
-	e := editsIn(made, repository.Root)
-	e.cwd = spec.Dirs[0]
 	return e, spec, nil
 }
 
-func editsIn(made *workspace.Copy, root string) edits {
-	return edits{copy: made, watched: []watchedTree{{root, made.Root, true, made.Changes}}}
+// editsIn follows a copy of the repository root, for a call whose working directory is cwd.
+func editsIn(made *workspace.Copy, root, cwd string) edits {
+	inside, _ := workspace.Relative(root, cwd)
+	return edits{cwd: filepath.Join(made.Root, inside), copy: made, watched: []watchedTree{{root, made.Root, true, made.Changes}}}
 }
 
 // whereabouts tells the agent where the repository is, when the message's paths depend on that.
@@ -119,9 +126,9 @@ func (e edits) inWorkspace(path string) string {
 	return path
 }
 
-// report replaces r's list of the files that tools wrote with all that changed, and
+// addChanges replaces r's list of the files that tools wrote with all that changed, and
 // writes the patch. It returns the clean-up, which need not delay the result.
-func (e edits) report(ctx context.Context, r *Result, patch string, turns []agent.Turn) (cleanUp func()) {
+func (e edits) addChanges(ctx context.Context, r *Result, patch string, turns []agent.Turn) (cleanUp func()) {
 	ranCommand := slices.ContainsFunc(toolsOf(turns), func(call agent.ToolCall) bool { return call.Kind == agent.Command && !didNotWork(call) })
 	if e.unwatched != "" && ranCommand {
 		r.warn(e.unwatched)
@@ -146,7 +153,7 @@ func (e edits) report(ctx context.Context, r *Result, patch string, turns []agen
 			}
 			return inside
 		})
-		allInPatch = tree.report(ctx, r, patch, written) && allInPatch
+		allInPatch = tree.addChanges(ctx, r, patch, written) && allInPatch
 	}
 	if len(elsewhere) > 0 {
 		r.warn("the patch leaves out files that were written outside the tracked files: " + text.List(elsewhere))
@@ -170,8 +177,8 @@ func keptWarning(made *workspace.Copy) string {
 	return "the copy is kept until this run's record expires, since the patch does not hold all of its changes: " + made.Root
 }
 
-// report adds the tree's changes to r, and reports whether the patch holds them all.
-func (t watchedTree) report(ctx context.Context, r *Result, patch string, written []string) bool {
+// addChanges adds the tree's changes to r, and reports whether the patch holds them all.
+func (t watchedTree) addChanges(ctx context.Context, r *Result, patch string, written []string) bool {
 	if !t.hasPatch {
 		patch = ""
 	}

@@ -14,6 +14,7 @@ import (
 	"agy-bridge/internal/agent"
 	"agy-bridge/internal/answer"
 	"agy-bridge/internal/fault"
+	"agy-bridge/internal/rawjson"
 	"agy-bridge/internal/text"
 )
 
@@ -25,7 +26,7 @@ const itemRules = `Answer that for each item in the JSON array on the last line,
 func itemID(index int) string { return strconv.Itoa(index + 1) }
 
 func encodeItem(index int, item string) jsontext.Value {
-	return answer.Object{{Name: "id", Value: answer.Quote(itemID(index))}, {Name: "item", Value: answer.Quote(item)}}.JSON()
+	return rawjson.Object{{Name: "id", Value: rawjson.Quote(itemID(index))}, {Name: "item", Value: rawjson.Quote(item)}}.JSON()
 }
 
 // group examines the turns of one conversation about several items.
@@ -49,7 +50,7 @@ func (g *group) pendingJSON() string {
 	for i, index := range g.pending {
 		encoded[i] = encodeItem(index, g.items[index])
 	}
-	return string(answer.Array(encoded...))
+	return string(rawjson.Array(encoded...))
 }
 
 func (g *group) examine(ctx context.Context, turns []agent.Turn) (*agent.Message, *fault.Error) {
@@ -145,27 +146,43 @@ func (g *group) failPending(err *fault.Error, attempts int) {
 // withoutItemReads takes out the failed reads of files that items name, and returns an
 // error for each such item. Those failures say nothing about the other items.
 func (g *group) withoutItemReads(tools []agent.ToolCall) (rest []agent.ToolCall, unread map[int]*fault.Error) {
-	unread = map[int]*fault.Error{}
+	unread, wasRead := map[int]*fault.Error{}, map[int][]string{}
 	for _, call := range tools {
-		isAnItems := false
-		for _, index := range g.all {
-			name := ""
-			if call.Kind == agent.Read && didNotWork(call) {
-				name = mention(g.items[index], call.Target)
+		if call.Kind == agent.Read && call.Outcome == agent.Succeeded {
+			for _, index := range g.itemsNaming(call.Target) {
+				wasRead[index] = append(wasRead[index], filepath.Base(call.Target))
 			}
-			isAnItems = isAnItems || name != ""
-			// The agent may have looked in the wrong place first.
-			if name != "" && !slices.ContainsFunc(tools, func(other agent.ToolCall) bool {
-				return other.Kind == agent.Read && other.Outcome == agent.Succeeded && mention(name, other.Target) == name
-			}) {
+		}
+	}
+	for _, call := range tools {
+		var indexes []int
+		if call.Kind == agent.Read && didNotWork(call) {
+			indexes = g.itemsNaming(call.Target)
+		}
+		if indexes == nil {
+			rest = append(rest, call)
+		}
+		for _, index := range indexes {
+			if !slices.Contains(wasRead[index], filepath.Base(call.Target)) { // The agent may have looked in the wrong place first.
 				unread[index] = fault.New(fault.ToolsFailed, "the agent could not read %s: %s", call.Target, call.Problem).WithHint("Check the path.")
 			}
 		}
-		if !isAnItems {
-			rest = append(rest, call)
-		}
 	}
 	return rest, unread
+}
+
+// itemsNaming returns the items that name path most fully. So docs/README.md is not the file of an item "README.md" if another item names it.
+func (g *group) itemsNaming(path string) (indexes []int) {
+	longest := 1
+	for _, index := range g.all {
+		switch length := len(mention(g.items[index], path)); {
+		case length > longest:
+			indexes, longest = []int{index}, length
+		case length == longest:
+			indexes = append(indexes, index)
+		}
+	}
+	return indexes
 }
 
 // mention returns the longest end of path that item has as a name of its own, or "".

@@ -71,8 +71,10 @@ func splitItems(p *plan, perTurn int) (groups [][]int) {
 
 // batch is the state that the groups of one call share.
 type batch struct {
-	*call
-	spec agent.Spec
+	bridge *Bridge
+	plan   *plan
+	run    *run
+	spec   agent.Spec
 
 	mu      sync.Mutex
 	waiting [][]int
@@ -85,9 +87,9 @@ type batch struct {
 
 // askItems gives each group of items a conversation of its own, a few at a time.
 func (c *call) askItems(ctx context.Context) Result {
-	b := &batch{call: c, spec: c.plan.spec, waiting: splitItems(c.plan, c.bridge.config.ItemsPerTurn)}
+	b := &batch{bridge: c.bridge, plan: c.plan, run: c.run, spec: c.plan.spec, waiting: splitItems(c.plan, c.bridge.config.ItemsPerTurn)}
 	b.spec.Schema = c.plan.spec.Schema.List()
-	c.run.report(fmt.Sprintf("0 of %d items", len(c.request.Items)))
+	c.run.setActivity(fmt.Sprintf("0 of %d items", len(c.request.Items)))
 	var workers sync.WaitGroup
 	for range min(len(b.waiting), c.bridge.config.GroupsAtOnce()) {
 		workers.Go(func() {
@@ -100,9 +102,9 @@ func (c *call) askItems(ctx context.Context) Result {
 
 	result := summarize(b.turns)
 	result.NumTurns, result.Response = 0, ""
-	c.run.change(func(progress *Result) { result.Items = slices.Clone(progress.Items) })
+	c.run.editProgress(func(progress *Result) { result.Items = slices.Clone(progress.Items) })
 	if ctx.Err() != nil {
-		b.halt(fault.Stopped(ctx))
+		b.halt(fault.Stopped())
 	}
 	return concludeItems(result, b.stop)
 }
@@ -147,12 +149,12 @@ func (b *batch) askNextGroup(ctx context.Context) bool {
 		return false
 	}
 
-	g := &group{schema: b.plan.spec.Schema, items: b.request.Items, room: itemRoom(b.plan), pending: indexes, all: indexes, settle: b.settle}
+	g := &group{schema: b.plan.spec.Schema, items: b.plan.request.Items, room: itemRoom(b.plan), pending: indexes, all: indexes, settle: b.settle}
 	var turns []agent.Turn
 	session, err := b.bridge.open(ctx, b.plan, b.spec, "", b.run)
 	if err == nil {
 		defer session.Close(ctx)
-		turns, err = b.bridge.converse(ctx, b.plan, b.spec, session, g.message(b.request.Prompt), g, groupObserver{observer{run: b.run, inWorkspace: samePath}})
+		turns, err = b.bridge.converse(ctx, b.plan, b.spec, session, g.message(b.plan.request.Prompt), g, groupObserver{observer{run: b.run, inWorkspace: samePath}})
 	}
 	neverStarted := len(turns) == 0 || turns[0].Conversation == "" && turns[0].Err != nil
 	if err != nil && (neverStarted || slices.Contains(stoppingCodes, err.Code)) {
@@ -166,7 +168,7 @@ func (b *batch) askNextGroup(ctx context.Context) bool {
 		turn.Text, turn.Reply = "", answer.Reply{} // The answers have been taken out.
 		b.turns, b.usage = append(b.turns, turn), b.usage.Plus(turn.Usage)
 	}
-	b.run.change(func(progress *Result) {
+	b.run.editProgress(func(progress *Result) {
 		progress.Attempts = len(b.turns)
 		progress.setUsage(b.usage)
 	})
@@ -181,12 +183,12 @@ func (b *batch) settle(index int, item Item) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.settled++
-	b.run.change(func(progress *Result) { progress.Items[index] = item })
-	b.run.report(fmt.Sprintf("%d of %d items", b.settled, len(b.request.Items)))
+	b.run.editProgress(func(progress *Result) { progress.Items[index] = item })
+	b.run.setActivity(fmt.Sprintf("%d of %d items", b.settled, len(b.plan.request.Items)))
 }
 
 func itemError(err *fault.Error) *fault.Error {
-	short := advise(err, false, false, false)
+	short := withoutResume(err)
 	short.Message = text.Clip(short.Message, maxItemMessageBytes)
 	return short
 }
@@ -197,7 +199,7 @@ type groupObserver struct{ observer }
 func (groupObserver) Began(string) {}
 
 func (o groupObserver) ToolStarted(call agent.ToolCall) {
-	o.run.tally(func(t *tally) { t.count(call) })
+	o.run.editTally(func(t *tally) { t.count(call) })
 }
 
 // Unasked is the error of an item that has no answer because of stop.
@@ -223,7 +225,7 @@ func concludeItems(result Result, stop *fault.Error) Result {
 	if stop == nil {
 		cause, which = result.Items[failed[0]].Error, fmt.Sprintf("the first is at index %d", failed[0])
 	}
-	err := advise(cause, false, false, false)
+	err := withoutResume(cause)
 	err.Message = fmt.Sprintf("%d of %d items have no answer; %s: %s", len(failed), len(result.Items), which, cause.Message)
 	if len(failed) < len(result.Items) {
 		// To repeat the whole call would pay for the good answers again.

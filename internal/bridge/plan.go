@@ -23,6 +23,8 @@ import (
 // ReviewSchema is the jsonSchemaFile that means schemas/review.json.
 const ReviewSchema = "review"
 
+const needsRepository = "needs cwd to be in a git repository, but %v"
+
 // plan is a request that has passed every check that needs no agent. It never changes.
 type plan struct {
 	// request has what it inherits filled in.
@@ -67,16 +69,18 @@ func (b *Bridge) plan(ctx context.Context, request Request, last runs.Inherited)
 	if p.spec, err = c.spec(request, p.backend); err != nil {
 		return nil, err
 	}
+	p.spec.Protected = []string{b.store().Dir()}
 	if err := b.guard(ctx, p, p.spec); err != nil {
 		return nil, err
 	}
 	if p.mayEdit() || request.Diff != "" || request.JSONSchemaFile != "" {
 		p.trees = c.findTrees(ctx, p.spec.Dirs)
 	}
-	for name, needsRepository := range map[string]bool{"isolate": p.isolate, "diff": request.Diff != ""} {
-		if needsRepository && p.trees[0].repository == nil {
-			return nil, badArgument(name, "needs cwd to be in a git repository, but %v", p.trees[0].whyNot)
-		}
+	switch {
+	case p.isolate && p.trees[0].repository == nil:
+		return nil, badArgument("isolate", needsRepository, p.trees[0].whyNot)
+	case request.Diff != "" && p.trees[0].repository == nil:
+		return nil, badArgument("diff", needsRepository, p.trees[0].whyNot)
 	}
 	if p.spec.Schema, err = c.loadSchema(ctx, p); err != nil {
 		return nil, err
@@ -96,7 +100,7 @@ func checkArguments(r Request) *fault.Error {
 	case prompt == "":
 		return badArgument("prompt", "is required")
 	case r.Mode == agent.PlanMode && strings.HasPrefix(prompt, "/"):
-		return badArgument("prompt", `cannot start with "/" when mode is plan: agy would run it as a command`)
+		return badArgument("prompt", `cannot start with "/" when mode is plan: the agent would run it as a command`)
 	case r.Cwd == "":
 		return badArgument("cwd", "is required")
 	case r.JSONSchema != nil && r.JSONSchemaFile != "":
@@ -175,7 +179,7 @@ func (c *Config) spec(r Request, backend agent.Backend) (spec agent.Spec, err *f
 		return spec, badArgument("prompt", "is %d bytes, and %s takes at most %d", len(r.Prompt), traits.Name, traits.MaxMessageBytes).
 			WithHint("Save the bulk to a file in cwd, and name that file in the prompt.")
 	case r.Items != nil && traits.JoinsLatest:
-		return spec, badArgument("items", "needs new conversations, which --continue rules out")
+		return spec, badArgument("items", "needs new conversations, but the operator's flags make the agent join the latest one")
 	case r.Timeout > c.MaxTimeout.Seconds():
 		return spec, badArgument("timeout", "is over this server's limit of %g seconds", c.MaxTimeout.Seconds())
 	case r.Timeout > 0: // It is rounded up, because to agy 0 means no limit.

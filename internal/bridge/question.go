@@ -29,7 +29,7 @@ func (q *question) examine(ctx context.Context, turns []agent.Turn) (*agent.Mess
 	turn, tools := turns[len(turns)-1], toolsOf(turns)
 	q.warning = ""
 	switch err := checkToolsWorked(tools); {
-	case err != nil && (q.brief.diff == nil || q.brief.attachment != ""):
+	case err != nil && (q.brief.diff == nil || len(q.brief.diff.Text) == 0 || q.brief.attachment != ""):
 		return nil, err
 	case err != nil: // With the diff in its message, the agent had what it needed.
 		q.warning = err.Message + "; the answer rests on the diff alone"
@@ -66,14 +66,31 @@ func (q *question) judge(ctx context.Context, turn agent.Turn) answer.Verdict {
 }
 
 func (q *question) checkAttachmentRead(tools []agent.ToolCall) *fault.Error {
-	if q.brief.attachment == "" || slices.ContainsFunc(tools, func(call agent.ToolCall) bool {
-		ranWell := call.Outcome == agent.Succeeded && (call.ExitCode == nil || *call.ExitCode == 0)
-		return ranWell && (call.Kind == agent.Read || call.Kind == agent.Command) && strings.Contains(call.Target, filepath.Base(q.brief.attachment))
-	}) {
+	if q.brief.attachment == "" || slices.ContainsFunc(tools, func(call agent.ToolCall) bool { return reads(call, filepath.Base(q.brief.attachment)) }) {
 		return nil
 	}
 	return fault.New(fault.ToolsFailed, "the input was too large for a message, and the agent answered without reading the file that held it").
 		WithHint("Do not act on response. Try again with a smaller input, or tell the agent to read the whole file first.")
+}
+
+var (
+	commandBreak = agent.Pattern(`[;\n]|&&|\|\|`)
+	onlyLooksAt  = agent.Pattern(`^\s*(ls|wc|stat|file|du|test|echo)\s[^|]*$`)
+	searches     = agent.Pattern(`\b(rg|[ef]?grep)\s`)
+)
+
+// reads reports whether a tool call shows the agent what is in the file called name.
+func reads(call agent.ToolCall, name string) bool {
+	names := func(s string) bool { return strings.Contains(s, name) }
+	switch {
+	case call.Outcome != agent.Succeeded:
+		return false
+	case call.Kind == agent.Read:
+		return slices.ContainsFunc(call.Paths, names)
+	}
+	foundNoMatch := call.ExitCode != nil && *call.ExitCode == 1 && searches().MatchString(call.Target)
+	return call.Kind == agent.Command && (call.ExitCode == nil || *call.ExitCode == 0 || foundNoMatch) &&
+		slices.ContainsFunc(commandBreak().Split(call.Target, -1), func(command string) bool { return names(command) && !onlyLooksAt().MatchString(command) })
 }
 
 // addAnswer completes the result of the turns that were examined.

@@ -92,7 +92,7 @@ func (r Result) JSON() []byte {
 }
 
 // Failure is the result of a call that never became a run.
-func Failure(err *fault.Error) Result { return Result{}.failed(err) }
+func Failure(err *fault.Error) Result { return Result{}.failed(withoutResume(err)) }
 
 // failed turns r into an error, keeping all but the answer.
 func (r Result) failed(err *fault.Error) Result {
@@ -110,7 +110,8 @@ func (r *Result) warn(warnings ...string) {
 }
 
 func (r *Result) setConversation(id string) {
-	if r.ConversationID = nil; id != "" {
+	r.ConversationID = nil
+	if id != "" {
 		r.ConversationID = &id
 	}
 }
@@ -121,20 +122,28 @@ func (r *Result) setUsage(usage agent.Usage) {
 	}
 }
 
-// advise returns a copy of err that fits how far the call got. mayHaveActed says that a
-// tool other than a read or a web search began, and mayEdit that it was allowed to write.
-func advise(err *fault.Error, hasConversation, mayHaveActed, mayEdit bool) *fault.Error {
+// withoutResume returns a copy of err for a caller who has no conversation to go back to.
+func withoutResume(err *fault.Error) *fault.Error {
 	advised := *err
-	advised.Retryable = err.Retryable && !mayHaveActed
+	advised.Hint = strings.Replace(err.Hint, fault.Resume, "Try again", 1)
+	return &advised
+}
+
+// failedAfter is failed, with an error that fits how far the call got. mayHaveActed says
+// that a tool other than a read or a web search began, and mayEdit that it was allowed to write.
+func (r Result) failedAfter(err *fault.Error, mayHaveActed, mayEdit bool) Result {
+	mayHaveActed = mayHaveActed || len(r.EditedFiles) > 0
+	advised := new(*err)
 	switch {
-	case !hasConversation:
-		advised.Hint = strings.Replace(err.Hint, fault.Resume, "Try again", 1)
+	case r.ConversationID == nil:
+		advised = withoutResume(err)
 	case mayHaveActed && mayEdit && strings.Contains(err.Hint, fault.Resume):
 		advised.Hint += " Part of the work may be done, so do not repeat the prompt."
 	case mayHaveActed && mayEdit:
 		advised.Hint += " Files may have changed. " + fault.Resume + " instead of repeating the prompt."
 	}
-	return &advised
+	advised.Retryable = err.Retryable && !mayHaveActed
+	return r.failed(advised)
 }
 
 var checkResult = sync.OnceValue(func() func(jsontext.Value) []fault.Violation { return answer.Trusted(schemas.Result) })

@@ -29,7 +29,6 @@ type Finding struct {
 	Line     float64 `json:"line"`
 	Severity string  `json:"severity"`
 	Reason   string  `json:"reason"`
-	Fix      string  `json:"fix"`
 }
 
 // checkFindings refuses findings in places that the change's new side does not have.

@@ -111,12 +111,12 @@ func describeRun(s runs.Run, result Result) runs.Run {
 // soFar is called with the mutex held.
 func (r *run) soFar() Result {
 	result := r.progress
-	result.Status, result.RunID, result.DurationSeconds = Running, r.claim.ID, r.seconds()
+	result.Status, result.RunID, result.DurationSeconds = Running, r.claim.ID, secondsSince(r.summary.Started)
 	r.work.addTo(&result)
 	return result
 }
 
-func (r *run) seconds() float64 { return float64(time.Since(r.summary.Started).Milliseconds()) / 1000 }
+func secondsSince(start time.Time) float64 { return float64(time.Since(start).Milliseconds()) / 1000 }
 
 // snapshot is the result of a run that has not finished.
 func (r *run) snapshot() Result {
@@ -127,35 +127,42 @@ func (r *run) snapshot() Result {
 	return result
 }
 
-// update changes the record at once.
-func (r *run) update(change func(*runs.Run)) {
+// saveSummary alters what a listing shows of the run, and saves the record at once.
+func (r *run) saveSummary(alter func(*runs.Run)) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	change(&r.summary)
+	alter(&r.summary)
 	r.saveProgress()
 }
 
+// setConversation saves the record at once, since a run that lacks the id cannot be resumed.
 func (r *run) setConversation(id string) {
-	r.update(func(*runs.Run) { r.progress.setConversation(id) })
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.progress.setConversation(id)
+	r.saveProgress()
 }
 
-// change alters the run's progress, which the record catches up with shortly.
-func (r *run) change(alter func(progress *Result)) {
+// editProgress alters the run's progress, which the record catches up with shortly.
+func (r *run) editProgress(alter func(progress *Result)) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	alter(&r.progress)
 	r.unsaved = true
 }
 
-func (r *run) tally(alter func(*tally)) { r.change(func(*Result) { alter(&r.work) }) }
+// editTally is editProgress for the tool calls so far.
+func (r *run) editTally(alter func(*tally)) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	alter(&r.work)
+	r.unsaved = true
+}
 
-// report tells the watchers what is happening. A slow one misses updates rather than hold the agent up.
-func (r *run) report(activity string) {
-	r.change(func(progress *Result) {
+// setActivity tells the watchers what is happening. A slow one misses updates rather than hold the agent up.
+func (r *run) setActivity(activity string) {
+	r.editProgress(func(progress *Result) {
 		activity = text.Line(activity, maxProgressBytes)
-		if activity == progress.Activity && !strings.Contains(activity, ": ") { // A tool can rightly be called twice running.
-			return
-		}
 		progress.Activity = activity
 		for _, watcher := range r.watchers {
 			select {
@@ -189,7 +196,7 @@ func pulse(r Result) string {
 func (r *run) finish(result Result) runs.Run {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	result.RunID, result.DurationSeconds = r.claim.ID, r.seconds()
+	result.RunID, result.DurationSeconds = r.claim.ID, secondsSince(r.summary.Started)
 	if err := r.save(result); err != nil {
 		result.warn("only this server can give this result again, because its record could not be saved: " + err.Error())
 		_ = r.save(result) // The copy that stays in memory gets the warning too.

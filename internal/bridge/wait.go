@@ -37,8 +37,8 @@ func (p *plan) treeKeys() (keys []string) {
 	return keys
 }
 
-// checkRoom refuses a call that would have to join too many others in waiting.
-func (b *Bridge) checkRoom(p *plan, place *ticket) *fault.Error {
+// checkQueueLength refuses a call that would have to join too many others in waiting.
+func (b *Bridge) checkQueueLength(p *plan, place *ticket) *fault.Error {
 	mustWait := b.slots.isFull("") || place != nil && !place.isReady() || slices.ContainsFunc(p.treeKeys(), b.locks.isFull)
 	if mustWait && b.waiting.Load() >= maxWaiting {
 		return fault.New(fault.Busy, "%d calls are already waiting", maxWaiting).WithHint("Nothing ran. Try again when other calls have finished.")
@@ -46,8 +46,8 @@ func (b *Bridge) checkRoom(p *plan, place *ticket) *fault.Error {
 	return nil
 }
 
-// waitForTurn takes, always in this order, the conversation, the working trees and a slot.
-func (c *call) waitForTurn(ctx context.Context) *fault.Error {
+// acquireLocks takes, always in this order, the conversation, the working trees and a slot.
+func (c *call) acquireLocks(ctx context.Context) *fault.Error {
 	b := c.bridge
 	b.waiting.Add(1)
 	defer b.waiting.Add(-1)
@@ -60,7 +60,7 @@ func (c *call) waitForTurn(ctx context.Context) *fault.Error {
 	}
 	gaveUp := func(what string) *fault.Error {
 		if ctx.Err() != nil {
-			return fault.Stopped(ctx)
+			return fault.Stopped()
 		}
 		return fault.New(fault.Busy, "the call waited %s for %s", c.plan.spec.Timeout, what)
 	}
@@ -126,6 +126,6 @@ func (c *call) lockNew(conversation string) {
 }
 
 func (c *call) reportWaiting(what string) {
-	c.run.report("waiting for " + what)
+	c.run.setActivity("waiting for " + what)
 	c.markInLine()
 }

@@ -18,6 +18,7 @@ import (
 	"agy-bridge/internal/answer"
 	"agy-bridge/internal/bridge"
 	"agy-bridge/internal/fault"
+	"agy-bridge/internal/rawjson"
 	"agy-bridge/internal/text"
 )
 
@@ -54,7 +55,7 @@ func New(ctx context.Context, b *bridge.Bridge, config bridge.Config, request br
 	}
 	// A schema file that is edited during a long job must not change the question halfway.
 	request.JSONSchema, request.JSONSchemaFile = question.Schema.Source, ""
-	sum := sha256.Sum256(answer.Array(answer.Quote(request.Prompt), question.Schema.Source, answer.Quote(question.Backend), answer.Quote(question.Model)))
+	sum := sha256.Sum256(rawjson.Array(rawjson.Quote(request.Prompt), question.Schema.Source, rawjson.Quote(question.Backend), rawjson.Quote(question.Model)))
 	return &Job{
 		bridge: b, config: config, request: request, question: question, hash: hex.EncodeToString(sum[:8]),
 		earlier: map[[sha256.Size]byte]jsontext.Value{},

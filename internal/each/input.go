@@ -9,8 +9,8 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
-	"agy-bridge/internal/answer"
 	"agy-bridge/internal/fault"
+	"agy-bridge/internal/rawjson"
 	"agy-bridge/internal/text"
 )
 
@@ -66,7 +66,7 @@ func (j *Job) read(ctx context.Context, input io.Reader) *source {
 // newLine settles at once an item that has an earlier answer, or that no message could hold.
 func (j *Job) newLine(item string, isCut bool) Line {
 	line := Line{Item: item, Question: j.hash}
-	if isCut || len(answer.Quote(item)) > j.question.Room {
+	if isCut || len(rawjson.Quote(item)) > j.question.Room {
 		line.Error = fault.New(fault.InvalidArgument, "the line is too long: beside this prompt a message has room for %d bytes", j.question.Room).
 			WithHint("Save it to a file, and make the file's path the item.")
 	} else {

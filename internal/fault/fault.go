@@ -3,8 +3,6 @@
 package fault
 
 import (
-	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -47,7 +45,7 @@ var hints = map[Code]string{
 	InvalidSchema:        "Correct the schema and try again.",
 	NotAllowed:           "Ask the user to check the server's flags.",
 	AgyNotFound:          "Ask the user to install the Antigravity CLI, or to point AGY_PATH at it.",
-	AgyUnsupported:       "Ask the user to update agy to 1.4.10 or later. `agy-bridge doctor` shows what it lacks.",
+	AgyUnsupported:       "Ask the user to update agy. `agy-bridge doctor` shows what it lacks.",
 	Unauthenticated:      "Ask the user to check GEMINI_API_KEY, or to run `agy` in a terminal and sign in.",
 	QuotaExhausted:       "Do not try again before the quota resets.",
 	Unavailable:          "Try again shortly, or with another model.",
@@ -115,12 +113,19 @@ func (v Violation) String() string {
 	return v.Path + ": " + v.Message
 }
 
-// Stopped explains why ctx ended: by its cause if that is an Error, else as cancelled.
-func Stopped(ctx context.Context) *Error {
-	if cause, ok := errors.AsType[*Error](context.Cause(ctx)); ok {
-		return cause
+// Stopped is the error for work whose context ended.
+func Stopped() *Error { return New(Cancelled, "the call was cancelled") }
+
+// Limited is the error for a quota that is back in wait seconds, or at an unknown time
+// if that is 0. One that is back within two minutes is only a passing limit.
+func Limited(message string, wait int) *Error {
+	code := QuotaExhausted
+	if wait > 0 && wait <= 120 {
+		code = Unavailable
 	}
-	return New(Cancelled, "the call was cancelled")
+	err := New(code, "%s", message)
+	err.RetryAfterSeconds = wait
+	return err
 }
 
 // Bug reports a fault of our own, which no change to the call would mend.

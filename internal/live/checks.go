@@ -10,9 +10,9 @@ import (
 	"sync"
 	"time"
 
-	"agy-bridge/internal/answer"
 	"agy-bridge/internal/bridge"
 	"agy-bridge/internal/fault"
+	"agy-bridge/internal/rawjson"
 	"agy-bridge/internal/workspace"
 )
 
@@ -35,7 +35,7 @@ var checks = []struct {
 const wordSchema = `{"type":"object","properties":{"word":{"type":"string"}},"required":["word"],"additionalProperties":false}`
 
 func wordOf(r bridge.Result) string {
-	return answer.Unquote(answer.Members(r.StructuredOutput).Get("word"))
+	return rawjson.Unquote(rawjson.Members(r.StructuredOutput).Get("word"))
 }
 
 func codeOf(r bridge.Result) fault.Code {

@@ -12,8 +12,8 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"agy-bridge/internal/agent"
-	"agy-bridge/internal/answer"
 	"agy-bridge/internal/bridge"
+	"agy-bridge/internal/rawjson"
 )
 
 // Recorder saves what an agent printed during each check, as a case that the project's
@@ -77,8 +77,8 @@ func (r *Recorder) Tap(what agent.Happening, detail string) {
 
 // withoutConfiguration empties a reply that holds the user's settings, which can have keys in them.
 func withoutConfiguration(line string) string {
-	reply := answer.Members(jsontext.Value(line))
-	if answer.Members(reply.Get("result")).Get("config") == nil {
+	reply := rawjson.Members(jsontext.Value(line))
+	if rawjson.Members(reply.Get("result")).Get("config") == nil {
 		return line
 	}
 	return string(reply.With("result", jsontext.Value(`{"config":{}}`)).JSON())
@@ -102,7 +102,7 @@ func (r *Recorder) save(row Row, result bridge.Result) error {
 		About     string         `json:"about"`
 		Arguments bridge.Request `json:"arguments"`
 		Agent     script         `json:"agent"`
-	}{row.String(), request, played}, answer.Lenient, jsontext.WithIndent("  "))
+	}{row.String(), request, played}, rawjson.Lenient, jsontext.WithIndent("  "))
 	if err != nil {
 		return err
 	}
@@ -127,7 +127,7 @@ func (r *Recorder) anonymous(run string, result bridge.Result) string {
 	for _, pair := range [][2]string{{r.repository, "$CWD"}, {filepath.Dir(r.repository), "/scratch"}, {home, "$HOME"}, {filepath.Dir(filepath.Dir(r.repository)), "$HOME"}} {
 		// A path is escaped once in an argument, and twice in a line of JSON.
 		for range 2 {
-			if pair[0] = strings.Trim(string(answer.Quote(pair[0])), `"`); len(pair[0]) > 1 {
+			if pair[0] = strings.Trim(string(rawjson.Quote(pair[0])), `"`); len(pair[0]) > 1 {
 				run = strings.ReplaceAll(run, pair[0], pair[1])
 			}
 		}

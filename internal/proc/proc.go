@@ -44,11 +44,11 @@ type Tree struct {
 	stderr          *stderr
 
 	sending sync.WaitGroup
-	sent    int // bytes that the last Send wrote
+	sent    int // This counts the bytes that the last Send wrote.
 
 	done   chan struct{}
 	status int
-	unread int // bytes left in stdin at the end
+	unread int // This counts the bytes left in stdin at the end.
 }
 
 type pipe struct{ r, w *os.File }
@@ -88,7 +88,7 @@ func Start(spec Spec) (*Tree, error) {
 func (t *Tree) await(supervisor *exec.Cmd, scratch string) {
 	_ = supervisor.Wait() // A failure shows in the exit code, which is read next.
 	t.status = supervisor.ProcessState.ExitCode()
-	_ = os.RemoveAll(scratch) // in case the supervisor itself was killed
+	_ = os.RemoveAll(scratch) // The supervisor does this too, unless it was killed.
 
 	closeAll(t.lifeline.w, t.stdin.w)
 	unread, _ := io.Copy(io.Discard, t.stdin.r)

@@ -19,7 +19,7 @@ const (
 // and wait for it to come out.
 type stderr struct {
 	pipe
-	mu     sync.Mutex // one marker at a time
+	mu     sync.Mutex // Only one marker may be in the pipe at a time.
 	marked chan struct{}
 }
 

@@ -46,7 +46,7 @@ func supervise(lifeline string, argv []string) int {
 	}
 	defer child.killAll()
 	go func() {
-		_, _ = parent.Read(make([]byte, 1)) // nothing is ever written
+		_, _ = parent.Read(make([]byte, 1)) // Nothing is ever written, so this waits for the end.
 		stop <- os.Interrupt
 	}()
 

@@ -22,7 +22,7 @@ type child struct {
 	exited chan int
 
 	mu      sync.Mutex
-	started map[int32]unix.Timeval // by pid; the time tells a reused pid apart
+	started map[int32]unix.Timeval // The start time tells a reused pid apart.
 }
 
 func startChild(argv []string) (*child, error) {

@@ -49,7 +49,7 @@ func reap(pid int, exited chan<- int) {
 		default:
 			continue
 		}
-		pid = 0 // its number may be used again
+		pid = 0 // Its number may be used again.
 	}
 }
 

@@ -85,19 +85,14 @@ func (s *Store) patchPath(id string) string { return s.path(recordsDir, id+".pat
 func (c *Claim) Save(run Run, result jsontext.Value) error {
 	run.ID, run.Updated = c.ID, time.Now().UTC()
 	run.Expires = run.Updated.Add(c.keep)
-	head, err := json.Marshal(struct {
-		Version int `json:"version"`
-		Run     Run `json:"run"`
-	}{formatVersion, run}, jsontext.AllowInvalidUTF8(true))
+	content, err := json.Marshal(Record{formatVersion, run, result}, jsontext.AllowInvalidUTF8(true), jsontext.PreserveRawStrings(true))
 	if err != nil {
 		return err
 	}
-	// The result is spliced in because it can be large, and has just been encoded.
-	content := append(append(append(head[:len(head)-1], `,"result":`...), result...), "}\n"...)
 	if run.Status != Running {
 		err = c.store.expireAt(run.Expires, recordsDir, c.ID)
 	}
-	return errors.Join(err, c.store.replace(c.store.recordPath(c.ID), c.store.activePath(c.ID, recordSuffix), content))
+	return errors.Join(err, c.store.replace(c.store.recordPath(c.ID), c.store.activePath(c.ID, recordSuffix), content, run.Expires))
 }
 
 // Release removes all that the run needed only while it was alive.

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"os"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -45,14 +44,14 @@ func (s *Store) Conversation(id string) (Conversation, error) {
 func (s *Store) readConversation(name string) (note Conversation, _ error) {
 	path := s.conversationPath(name)
 	content, err := s.read(path)
-	if errors.Is(err, fs.ErrNotExist) || err != nil && s.dir == os.DevNull {
+	if errors.Is(err, fs.ErrNotExist) {
 		return Conversation{}, nil
 	}
 	if err == nil {
 		err = json.Unmarshal(content, &note)
 	}
 	if note.Version > formatVersion {
-		err = ErrNewer
+		err = errNewer
 	}
 	if err != nil {
 		return Conversation{}, fmt.Errorf("cannot read %s: %w", path, err)
@@ -69,5 +68,5 @@ func (c *Claim) SaveConversation(id string, note Conversation) error {
 	}
 	name := fileName(id)
 	return errors.Join(c.store.expireAt(note.Expires, conversationsDir, name),
-		c.store.replace(c.store.conversationPath(name), c.store.activePath(c.ID, noteSuffix), content))
+		c.store.replace(c.store.conversationPath(name), c.store.activePath(c.ID, noteSuffix), content, note.Expires))
 }

@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"iter"
 	"os"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -23,7 +24,7 @@ const formatVersion = 1
 // The ways in which a record cannot be had.
 var (
 	ErrUnknown = errors.New("there is no such run, or its record has expired")
-	ErrNewer   = errors.New("a newer agy-bridge wrote it")
+	errNewer   = errors.New("a newer agy-bridge wrote it")
 )
 
 // Record is one run's file. The result comes last, so that a listing need not read it.
@@ -84,7 +85,7 @@ func (s *Store) Load(id string) (Record, error) {
 		return Record{}, ErrUnknown
 	}
 	content, err := s.read(s.recordPath(id))
-	if errors.Is(err, fs.ErrNotExist) || err != nil && s.dir == os.DevNull {
+	if errors.Is(err, fs.ErrNotExist) {
 		return Record{}, ErrUnknown
 	}
 	var record Record
@@ -119,7 +120,7 @@ func decodeRun(r io.Reader, id string) (run Run, err error) {
 		case err != nil:
 		case name.String() == "version":
 			if err = json.UnmarshalDecode(decoder, &version); version > formatVersion {
-				err = ErrNewer
+				err = errNewer
 			}
 		case name.String() == "run":
 			err = json.UnmarshalDecode(decoder, &run)
@@ -134,6 +135,9 @@ func decodeRun(r io.Reader, id string) (run Run, err error) {
 }
 
 func (s *Store) readRun(id string) (Run, error) {
+	if file, ok := s.unsaved.Load(s.recordPath(id)); ok {
+		return decodeRun(bytes.NewReader(file.(unsavedFile).content), id)
+	}
 	file, err := os.Open(s.recordPath(id))
 	if err != nil {
 		return Run{}, err
@@ -162,7 +166,13 @@ func (s *Store) List() iter.Seq2[Run, error] {
 
 // ids lists the runs that have a file in one of the store's folders, oldest first.
 func (s *Store) ids(folder string) (ids []string) {
-	for _, name := range names(s.path(folder)) {
+	all := names(s.path(folder))
+	for path := range s.unsaved.Range {
+		if filepath.Dir(path.(string)) == s.path(folder) {
+			all = append(all, filepath.Base(path.(string)))
+		}
+	}
+	for _, name := range all {
 		if id, _, _ := strings.Cut(name, "."); idPattern.MatchString(id) {
 			ids = append(ids, id)
 		}

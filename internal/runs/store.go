@@ -11,9 +11,11 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"runtime"
+	"strings"
 	"sync"
 	"time"
 )
@@ -28,6 +30,8 @@ const (
 	expiryDir        = "expiry"
 )
 
+var folders = []string{recordsDir, activeDir, conversationsDir, copiesDir, locksDir, expiryDir}
+
 // Store is the state folder. It is safe for concurrent use.
 type Store struct {
 	dir  string
@@ -36,6 +40,11 @@ type Store struct {
 	// unsaved holds the files that could not be written, by path, so that a full
 	// disk costs this process no answer.
 	unsaved sync.Map
+}
+
+type unsavedFile struct {
+	content []byte
+	expires time.Time
 }
 
 // DefaultDir is where the state folder is, unless the operator says.
@@ -90,10 +99,15 @@ func (s *Store) prepare() error {
 			return err
 		}
 	}
-	for _, name := range []string{recordsDir, activeDir, conversationsDir, copiesDir, locksDir, expiryDir} {
+	for _, name := range folders {
 		if err := os.MkdirAll(s.path(name), 0o700); err != nil {
 			return err
 		}
+	}
+	if ignore, err := os.OpenFile(s.path(".gitignore"), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600); err == nil {
+		// If the folder is in a repository, our files must not show in a diff or a copy.
+		fmt.Fprintf(ignore, "/.gitignore\n/%s/\n", strings.Join(folders, "/\n/"))
+		_ = ignore.Close()
 	}
 	probe, err := os.CreateTemp(s.path(activeDir), "probe-")
 	if err != nil {
@@ -118,13 +132,13 @@ func fileName(key string) string {
 }
 
 // replace writes path atomically, by way of the file temporary.
-func (s *Store) replace(path, temporary string, content []byte) error {
+func (s *Store) replace(path, temporary string, content []byte, expires time.Time) error {
 	err := os.WriteFile(temporary, content, 0o600)
 	if err == nil {
 		err = rename(temporary, path)
 	}
 	if err != nil {
-		s.unsaved.Store(path, content)
+		s.unsaved.Store(path, unsavedFile{content, expires})
 		return errors.Join(err, os.RemoveAll(temporary))
 	}
 	s.unsaved.Delete(path)
@@ -132,8 +146,11 @@ func (s *Store) replace(path, temporary string, content []byte) error {
 }
 
 func (s *Store) read(path string) ([]byte, error) {
-	if content, ok := s.unsaved.Load(path); ok {
-		return content.([]byte), nil
+	if file, ok := s.unsaved.Load(path); ok {
+		return file.(unsavedFile).content, nil
+	}
+	if s.dir == os.DevNull {
+		return nil, fs.ErrNotExist
 	}
 	return readFile(path)
 }

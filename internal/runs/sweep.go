@@ -3,6 +3,7 @@ package runs
 import (
 	"context"
 	"errors"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -39,6 +40,11 @@ func (s *Store) Abandoned() (ids []string) {
 // Sweep removes what has expired, and the locks of dead processes. Its work does not
 // grow with the records that stay. Whatever it cannot remove waits for the next sweep.
 func (s *Store) Sweep(ctx context.Context) {
+	for path, file := range s.unsaved.Range {
+		if file.(unsavedFile).expires.Before(time.Now()) {
+			s.unsaved.Delete(path)
+		}
+	}
 	now := time.Now().Unix()
 	for _, day := range names(s.path(expiryDir)) {
 		number, err := strconv.ParseInt(day, 10, 64)
@@ -78,13 +84,13 @@ func (s *Store) Sweep(ctx context.Context) {
 func (s *Store) expire(folder, name string) error {
 	if folder == conversationsDir {
 		note, err := s.readConversation(name)
-		if errors.Is(err, ErrNewer) || note.Expires.After(time.Now()) {
+		if mayBeLive(err) || note.Expires.After(time.Now()) {
 			return err
 		}
 		return os.RemoveAll(s.conversationPath(name))
 	}
 	run, err := s.readRun(name)
-	if errors.Is(err, ErrNewer) || err == nil && !run.expired() {
+	if mayBeLive(err) || err == nil && !run.expired() {
 		return err
 	}
 	if s.OwnsCopy(name, run.Copy) {
@@ -93,6 +99,12 @@ func (s *Store) expire(folder, name string) error {
 		}
 	}
 	return errors.Join(os.RemoveAll(s.patchPath(name)), os.RemoveAll(s.recordPath(name)))
+}
+
+// mayBeLive reports whether a file that could not be read may be sound all the same.
+func mayBeLive(err error) bool {
+	_, isSystemError := errors.AsType[*fs.PathError](err)
+	return errors.Is(err, errNewer) || isSystemError && !errors.Is(err, fs.ErrNotExist)
 }
 
 // names lists a folder, in no order. One that cannot be read has none to show.

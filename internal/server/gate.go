@@ -28,7 +28,8 @@ func (g *gate) closeBehind(id jsonrpc.ID) (wait func()) {
 	return func() { <-ctx.Done() }
 }
 
-// open says that the call has its place.
+// open says that the call has its place. One that took longer than gatePatience opens the
+// gate for the next call early, and then those two may run in either order.
 func (g *gate) open() {
 	g.mu.Lock()
 	defer g.mu.Unlock()

@@ -26,7 +26,7 @@ func (p *pending) add(id jsonrpc.ID) {
 	p.wanted[id] = true
 }
 
-func (p *pending) drop(id jsonrpc.ID) {
+func (p *pending) markCancelled(id jsonrpc.ID) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.wanted[id] {
@@ -34,8 +34,8 @@ func (p *pending) drop(id jsonrpc.ID) {
 	}
 }
 
-// take begins a reply and reports whether it is still wanted. done must follow.
-func (p *pending) take(id jsonrpc.ID) bool {
+// beginReply begins a reply and reports whether it is still wanted. endWrite must follow.
+func (p *pending) beginReply(id jsonrpc.ID) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	wanted, known := p.wanted[id]
@@ -44,14 +44,14 @@ func (p *pending) take(id jsonrpc.ID) bool {
 	return wanted || !known
 }
 
-// begin is take for a reply that answers no request. done must follow.
-func (p *pending) begin() {
+// beginRefusal is beginReply for a reply that answers no request. endWrite must follow.
+func (p *pending) beginRefusal() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.writing++
 }
 
-func (p *pending) done() {
+func (p *pending) endWrite() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.writing--

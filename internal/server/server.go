@@ -16,8 +16,8 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"agy-bridge/internal/agent"
-	"agy-bridge/internal/answer"
 	"agy-bridge/internal/bridge"
+	"agy-bridge/internal/rawjson"
 	"agy-bridge/internal/runs"
 )
 
@@ -103,19 +103,21 @@ func recentRuns(b *bridge.Bridge) string {
 	const shown = 20
 	recent := []runs.Run{}
 	for run, err := range b.Runs() {
-		if run.Prompt = ""; err == nil { // Another project's prompt is not this caller's to read.
-			if recent = append(recent, run); len(recent) == shown {
-				break
-			}
+		run.Prompt = "" // Another project's prompt is not this caller's to read.
+		if err == nil {
+			recent = append(recent, run)
+		}
+		if len(recent) == shown {
+			break
 		}
 	}
-	encoded, _ := json.Marshal(recent, answer.Lenient) // It was read from JSON.
+	encoded, _ := json.Marshal(recent, rawjson.Lenient) // It was read from JSON.
 	return string(encoded)
 }
 
 func review(_ context.Context, request *mcp.GetPromptRequest) (*mcp.GetPromptResult, error) {
-	target := answer.Quote(cmp.Or(request.Params.Arguments["target"], "HEAD"))
-	content := &mcp.TextContent{Text: strings.NewReplacer("{{target}}", string(target), "{{prompt}}", string(answer.Quote(bridge.ReviewPrompt))).Replace(reviewPrompt)}
+	target := rawjson.Quote(cmp.Or(request.Params.Arguments["target"], "HEAD"))
+	content := &mcp.TextContent{Text: strings.NewReplacer("{{target}}", string(target), "{{prompt}}", string(rawjson.Quote(bridge.ReviewPrompt))).Replace(reviewPrompt)}
 	return &mcp.GetPromptResult{Messages: []*mcp.PromptMessage{{Role: "user", Content: content}}}, nil
 }
 

@@ -15,7 +15,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"agy-bridge/internal/answer"
+	"agy-bridge/internal/rawjson"
 	"agy-bridge/internal/text"
 )
 
@@ -79,7 +79,7 @@ func (s *stdio) scan(in io.Reader) {
 		} else if err != nil {
 			return
 		}
-		if !jsontext.Value(line).IsValid(answer.Lenient) {
+		if !jsontext.Value(line).IsValid(rawjson.Lenient) {
 			s.refuse(line, jsonrpc.CodeParseError, "the line is not one JSON value")
 			continue
 		}
@@ -110,29 +110,29 @@ func (s *stdio) refuse(line []byte, code int64, message string) {
 	var request struct {
 		ID jsontext.Value `json:"id"`
 	}
-	_ = json.Unmarshal(line, &request, answer.Lenient)
+	_ = json.Unmarshal(line, &request, rawjson.Lenient)
 	if kind := request.ID.Kind(); kind != '"' && kind != '0' {
 		request.ID = jsontext.Value("null")
 	}
-	reply := fmt.Appendf(nil, `{"jsonrpc":"2.0","id":%s,"error":{"code":%d,"message":%s}}`, request.ID, code, answer.Quote(message))
+	reply := fmt.Appendf(nil, `{"jsonrpc":"2.0","id":%s,"error":{"code":%d,"message":%s}}`, request.ID, code, rawjson.Quote(message))
 	// The reading goes on while our output is full, since the next line may be a cancel.
-	s.pending.begin()
+	s.pending.beginRefusal()
 	s.refusals <- struct{}{}
 	go func() {
-		defer s.pending.done()
+		defer s.pending.endWrite()
 		_ = s.writeLine(reply) // A failure ends the session.
 		<-s.refusals
 	}()
 }
 
 // DropResponse is how the SDK tells us that the client cancelled a request, which must then get no reply.
-func (s *stdio) DropResponse(id jsonrpc.ID) { s.pending.drop(id) }
+func (s *stdio) DropResponse(id jsonrpc.ID) { s.pending.markCancelled(id) }
 
 func (s *stdio) Write(_ context.Context, message jsonrpc.Message) error {
 	if response, ok := message.(*jsonrpc.Response); ok {
 		s.gate.openFor(response.ID)
-		defer s.pending.done()
-		if !s.pending.take(response.ID) {
+		defer s.pending.endWrite()
+		if !s.pending.beginReply(response.ID) {
 			return nil
 		}
 	}

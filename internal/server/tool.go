@@ -25,9 +25,10 @@ func tool(b *bridge.Bridge) *mcp.Tool {
 
 func callTool(b *bridge.Bridge, g *gate) mcp.ToolHandler {
 	return func(ctx context.Context, call *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
-		request, err := bridge.ParseRequest(call.Params.Arguments)
-		result := bridge.Failure(err)
-		if err == nil {
+		var result bridge.Result
+		if request, err := bridge.ParseRequest(call.Params.Arguments); err != nil {
+			result = bridge.Failure(err)
+		} else {
 			result = b.Call(ctx, request, bridge.Listener{Arrived: g.open, Progress: notifier(ctx, call)})
 		}
 		// It goes in both forms, since some clients show the model only one of them, and not always the same one.

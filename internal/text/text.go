@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -106,3 +107,8 @@ func List(names []string) string {
 
 // TrimBOM drops a UTF-8 byte order mark.
 func TrimBOM(data []byte) []byte { return bytes.TrimPrefix(data, []byte("\ufeff")) }
+
+// Paragraphs joins the parts that are not empty, with a blank line between them.
+func Paragraphs(parts ...string) string {
+	return strings.Join(slices.DeleteFunc(slices.Clone(parts), func(part string) bool { return part == "" }), "\n\n")
+}

@@ -42,11 +42,13 @@ const (
 	shadowDir  = "git"
 	filesDir   = "files"
 	partialDir = "partial"
+	// historyDir holds the copy's own .git while its files are gone.
+	historyDir = "history"
 )
 
 func copyIn(dir, name string) *Copy {
 	c := &Copy{Root: filepath.Join(dir, filesDir, name), dir: dir}
-	c.tracker.shadow = openShadow(filepath.Join(dir, shadowDir), c.Root)
+	c.tracker = Tracker{shadow: openShadow(filepath.Join(dir, shadowDir), c.Root), inCopy: true}
 	return c
 }
 
@@ -100,25 +102,25 @@ func (r *Repository) Isolate(ctx context.Context, dir string) (*Copy, error) {
 
 // build makes the files in root, which will then be renamed to c.Root.
 func (c *Copy) build(ctx context.Context, r *Repository, root string) error {
-	settings, err := r.readSettings(ctx)
-	if err != nil {
-		return err
-	}
-	source, err := r.newShadow(c.tracker.shadow.gitDir, settings)
+	source, err := r.newShadow(ctx, c.tracker.shadow.gitDir)
 	if err != nil {
 		return err
 	}
 	x, indexErr := source.readIndex(ctx)
 	untracked, repositories, untrackedErr := source.untracked(ctx, "--exclude-standard")
-	nested, nestedErr := source.nestedFiles(ctx, append(repositories, x.submodules...))
+	x.submodules = append(x.submodules, repositories...)
+	nested, nestedErr := source.nestedFiles(ctx, x.submodules)
 	if err := errors.Join(indexErr, untrackedErr, nestedErr); err != nil {
 		return err
 	}
 	if err := copyFiles(ctx, r.Root, root, c.Root, slices.Concat(x.files, untracked, nested)); err != nil {
 		return err
 	}
-	if err := r.cloneHistory(ctx, filepath.Join(root, ".git"), settings); err != nil {
-		return err
+	// Under the user's later commits, the files that the agent left would look like a revert of them.
+	if gitDir := filepath.Join(root, ".git"); os.Rename(filepath.Join(c.dir, historyDir), gitDir) != nil {
+		if err := r.cloneHistory(ctx, gitDir, source.settings); err != nil {
+			return err
+		}
 	}
 
 	// The snapshot is of the copy, not of the workspace, which someone may be editing.
@@ -131,12 +133,35 @@ func (c *Copy) build(ctx context.Context, r *Repository, root string) error {
 	if err := fresh.begin(ctx, x); err != nil {
 		return err
 	}
+	for _, name := range nested { // In the copy, their repositories' own ignore rules could hide them.
+		fresh.start.Base.Stamps[name] = fresh.shadow.stamp(name)
+	}
+	now := fresh.start.Base
 	if c.end == "" {
 		c.tracker.start = fresh.start
 		return nil
 	}
-	c.tracker.start.Base.Stamps, c.tracker.start.Submodules = fresh.start.Base.Stamps, x.submodules
-	return fresh.shadow.stream(ctx, nil, nil, "read-tree", "-m", "-u", fresh.start.Base.Tree, c.end)
+	c.tracker.start.Base.Stamps, c.tracker.start.Nested = now.Stamps, x.submodules
+	return fresh.shadow.restore(ctx, now, c.end)
+}
+
+// restore turns the files of a snapshot into those of a tree. Files that are only stamped stay as they are.
+func (s shadow) restore(ctx context.Context, now snapshot, tree string) error {
+	statuses, err := s.list(ctx, nil, "diff-tree", "-r", "-z", "--name-status", "--ignore-submodules", now.Tree, tree)
+	var wanted []string
+	for pair := range slices.Chunk(statuses, 2) {
+		switch _, isStamped := now.Stamps[pair[1]]; {
+		case isStamped:
+		case pair[0] == "D":
+			err = errors.Join(err, os.Remove(s.path(pair[1])))
+		default:
+			wanted = append(wanted, pair[1])
+		}
+	}
+	if err = errors.Join(err, s.stream(ctx, nil, nil, "read-tree", "--reset", tree)); err != nil || wanted == nil {
+		return err
+	}
+	return s.stream(ctx, wanted, nil, "checkout-index", "--force", "-z", "--stdin")
 }
 
 // cloneHistory gives a copy a .git of its own, with the repository's branches and index.
@@ -147,10 +172,10 @@ func (r *Repository) cloneHistory(ctx context.Context, gitDir string, s settings
 		return err
 	}
 	head, err := user.output(ctx, "symbolic-ref", "-q", "HEAD")
-	if head = "ref: " + head; err != nil {
-		if head, err = user.output(ctx, "rev-parse", "HEAD"); err != nil {
-			return err
-		}
+	if err == nil {
+		head = "ref: " + head
+	} else if head, err = user.output(ctx, "rev-parse", "HEAD"); err != nil { // HEAD is detached.
+		return err
 	}
 	if shallow := filepath.Join(r.commonDir, "shallow"); Exists(shallow) {
 		err = copyFile(shallow, filepath.Join(gitDir, "shallow"), 0o600)
@@ -178,5 +203,9 @@ func (c *Copy) Changes(ctx context.Context, patch string, written []string) (Cha
 // RemoveFiles frees the copy's space. Call it only when Changes has left nothing out.
 func (c *Copy) RemoveFiles() error {
 	partial := filepath.Join(c.dir, partialDir)
-	return errors.Join(RemoveAll(partial), os.Rename(filepath.Dir(c.Root), partial), RemoveAll(partial))
+	if err := errors.Join(RemoveAll(partial), os.Rename(filepath.Dir(c.Root), partial)); err != nil {
+		return err
+	}
+	_ = os.Rename(filepath.Join(partial, filepath.Base(c.Root), ".git"), filepath.Join(c.dir, historyDir)) // Without it, a new one is made.
+	return RemoveAll(partial)
 }

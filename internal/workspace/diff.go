@@ -6,11 +6,16 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"maps"
+	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"agy-bridge/internal/text"
 )
 
 // MaxDiffBytes is the size of the largest diff.
@@ -28,13 +33,15 @@ var (
 type Diff struct {
 	Text  []byte
 	Files []string
-	// LeftOut names the changed files that are too large to show.
+	// LeftOut names what has changed, or may have, and whose content the text does not show.
 	LeftOut []string
 	// OnDisk says that the new side is the working files.
 	OnDisk bool
 
 	shadow  shadow
 	newSide string
+	// stamped are the working files whose content newSide does not have.
+	stamped map[string]stamp
 }
 
 // Diff gathers the change that revision names. It keeps the new side in dir, which
@@ -47,11 +54,7 @@ func (r *Repository) Diff(ctx context.Context, revision, dir string) (*Diff, err
 	if err != nil {
 		return nil, err
 	}
-	settings, err := r.readSettings(ctx)
-	if err != nil {
-		return nil, err
-	}
-	s, err := r.newShadow(dir, settings)
+	s, err := r.newShadow(ctx, dir)
 	if err != nil {
 		return nil, err
 	}
@@ -63,21 +66,30 @@ func (r *Repository) Diff(ctx context.Context, revision, dir string) (*Diff, err
 
 	d := &Diff{OnDisk: newSide == "", shadow: s, newSide: newSide}
 	if d.OnDisk {
-		now, err := s.snapshot(ctx, scope{ignoring: "--exclude-standard"})
-		if err != nil {
+		if err := d.takeWorkingFiles(ctx); err != nil {
 			return nil, err
 		}
-		d.newSide, d.LeftOut = now.Tree, slices.Sorted(maps.Keys(now.Stamps))
 	}
 	if oldSide == "" { // There is no commit yet.
 		if oldSide, err = s.output(ctx, "mktree"); err != nil {
 			return nil, err
 		}
 	}
-	if d.Files, err = s.list(ctx, nil, "diff-tree", "-r", "-z", "--name-only", oldSide, d.newSide); err != nil {
+	counts, err := s.list(ctx, nil, "diff-tree", "-r", "-z", "--numstat", oldSide, d.newSide)
+	if err != nil {
 		return nil, err
 	}
-	if len(d.Files) == 0 {
+	for _, entry := range counts { // Each is "ADDED\tREMOVED\tNAME", with dashes for a file that git takes for binary.
+		fields := strings.SplitN(entry, "\t", 3)
+		d.Files = append(d.Files, fields[2])
+		if fields[0] == "-" {
+			d.LeftOut = append(d.LeftOut, fields[2])
+		}
+	}
+	slices.Sort(d.Files)
+	if len(d.Files) == 0 && len(d.LeftOut) > 0 {
+		return nil, fmt.Errorf("%w that a diff can show, only in %s", ErrEmptyDiff, text.List(d.LeftOut))
+	} else if len(d.Files) == 0 {
 		return nil, ErrEmptyDiff
 	}
 	var out boundedBuffer
@@ -86,29 +98,71 @@ func (r *Repository) Diff(ctx context.Context, revision, dir string) (*Diff, err
 	return d, cmp.Or(out.err, err)
 }
 
+// takeWorkingFiles makes the working files the new side.
+func (d *Diff) takeWorkingFiles(ctx context.Context) error {
+	s := d.shadow
+	x, indexErr := s.readIndex(ctx)
+	differences, err := s.differences(ctx, "--exclude-standard")
+	if err := errors.Join(indexErr, err); err != nil {
+		return err
+	}
+	d.LeftOut = differences.repositories
+	for _, name := range x.submodules {
+		inner, err := Find(ctx, s.path(name))
+		if err != nil || inner.Root != s.path(name) { // It is not checked out.
+			continue
+		}
+		if head, err := inner.commit(ctx, "HEAD"); err == nil {
+			if err := s.stream(ctx, nil, nil, "update-index", "--cacheinfo", "160000", head, name); err != nil {
+				return err
+			}
+		}
+		if _, err := inner.Diff(ctx, "HEAD", filepath.Join(s.gitDir, "submodules", name)); !errors.Is(err, ErrEmptyDiff) {
+			d.LeftOut = append(d.LeftOut, name)
+		}
+	}
+	// A filtered file is named and not shown. It may be a secret that is encrypted in the repository.
+	now, err := s.record(ctx, differences, nil)
+	for _, name := range slices.Sorted(maps.Keys(now.Stamps)) {
+		d.LeftOut = append(d.LeftOut, name)
+		if now.Stamps[name].Size <= maxFileBytes { // The agent can open it.
+			d.Files = append(d.Files, name)
+		}
+	}
+	d.newSide, d.stamped = now.Tree, now.Stamps
+	return err
+}
+
+// commit returns the id of the commit that name leads to.
+func (r *Repository) commit(ctx context.Context, name string) (string, error) {
+	user := usersGit(r.Root)
+	// The suffix goes on in a second step, since ":/text" would take it as part of the text.
+	id, err := user.output(ctx, "rev-parse", "--verify", "--quiet", "--end-of-options", cmp.Or(name, "HEAD"))
+	if err == nil {
+		id, err = user.output(ctx, "rev-parse", "--verify", "--quiet", id+"^{commit}")
+	}
+	if exit, ok := errors.AsType[*exec.ExitError](err); ok && exit.ExitCode() == 1 || strings.HasPrefix(id, "^") {
+		return "", ErrUnknownRevision
+	}
+	return id, err
+}
+
 // sides returns the two commits. The old one is empty before a first commit, and the
 // new one is empty for the working files.
 func (r *Repository) sides(ctx context.Context, revision string) (oldSide, newSide string, err error) {
-	user := usersGit(r.Root)
-	commit := func(name string) string {
-		// The suffix goes on in a second step, since ":/text" would take it as part of the text.
-		id, failure := user.output(ctx, "rev-parse", "--verify", "--quiet", "--end-of-options", cmp.Or(name, "HEAD"))
-		if failure == nil && !strings.HasPrefix(id, "^") {
-			if id, failure = user.output(ctx, "rev-parse", "--verify", "--quiet", id+"^{commit}"); failure == nil {
-				return id
-			}
-		}
-		err = ErrUnknownRevision
-		return ""
-	}
 	if revision == "HEAD" {
-		return commit(revision), "", ctx.Err()
+		if oldSide, err = r.commit(ctx, revision); errors.Is(err, ErrUnknownRevision) {
+			err = nil
+		}
+		return oldSide, "", err
 	}
 	left, right, isRange := strings.Cut(revision, "..")
 	right, fromMergeBase := strings.CutPrefix(right, ".")
-	oldSide, newSide = commit(left), commit(right)
+	if oldSide, err = r.commit(ctx, left); err == nil {
+		newSide, err = r.commit(ctx, right)
+	}
 	if err == nil && (fromMergeBase || !isRange) {
-		if oldSide, err = user.output(ctx, "merge-base", oldSide, newSide); err != nil {
+		if oldSide, err = usersGit(r.Root).output(ctx, "merge-base", oldSide, newSide); err != nil {
 			err = ErrNoMergeBase
 		}
 	}
@@ -125,6 +179,13 @@ func (d *Diff) Lines(ctx context.Context, name string) (lines int, known bool) {
 		return 0, false
 	}
 	var counter lineCounter
+	if stamp, isStamped := d.stamped[name]; isStamped && stamp.Mode.IsRegular() {
+		if file, err := os.Open(d.shadow.path(name)); err == nil {
+			defer file.Close()
+			_, _ = io.Copy(&counter, file) // After a failure, fewer lines are allowed.
+		}
+		return counter.ended + counter.open, true
+	}
 	if d.shadow.stream(ctx, nil, &counter, "cat-file", "blob", d.newSide+":"+name) != nil {
 		return 0, slices.Contains(d.Files, name)
 	}

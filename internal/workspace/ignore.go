@@ -3,6 +3,7 @@ package workspace
 import (
 	"cmp"
 	"context"
+	"io/fs"
 	"os"
 	"path"
 	"path/filepath"
@@ -56,4 +57,27 @@ func rebaseRule(dir, line string) string {
 		prefix = "!" + prefix
 	}
 	return prefix + strings.TrimPrefix(pattern, "/")
+}
+
+// ignoredFiles lists the ignored files. A folder with too many, such as node_modules, stands for those that are not listed.
+func (s shadow) ignoredFiles(ctx context.Context) ([]string, error) {
+	const maxPerFolder, maxInAll = 500, 10_000
+	names, err := s.list(ctx, nil, "ls-files", "-z", "--others", "--ignored", "--directory", "--exclude-standard")
+	for _, folder := range names {
+		count := 0
+		if !strings.HasSuffix(folder, "/") {
+			continue
+		}
+		_ = filepath.WalkDir(s.path(folder), func(file string, entry fs.DirEntry, err error) error { // What cannot be read is not listed.
+			count++
+			if count > maxPerFolder || len(names) > maxInAll {
+				return fs.SkipAll
+			}
+			if name, _ := Relative(s.dir, file); err == nil && !entry.IsDir() {
+				names = append(names, name)
+			}
+			return nil
+		})
+	}
+	return slices.Compact(slices.Sorted(slices.Values(names))), err
 }

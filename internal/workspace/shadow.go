@@ -15,23 +15,28 @@ import (
 type shadow struct {
 	git
 	gitDir string
+	// settings are those that it was made with. One that was only opened has none.
+	settings settings
 }
 
 func openShadow(gitDir, workTree string) shadow {
 	env := slices.DeleteFunc(os.Environ(), func(entry string) bool { return strings.HasPrefix(entry, "GIT_") })
 	env = append(env, "GIT_DIR="+gitDir, "GIT_WORK_TREE="+workTree, "GIT_LITERAL_PATHSPECS=1",
 		"GIT_CONFIG_NOSYSTEM=1", "HOME="+gitDir, "XDG_CONFIG_HOME="+gitDir)
-	return shadow{git{workTree, env}, gitDir}
+	return shadow{git: git{workTree, env}, gitDir: gitDir}
 }
 
 // newShadow makes a shadow of the repository in gitDir. Objects already there stay.
-func (r *Repository) newShadow(gitDir string, s settings) (shadow, error) {
-	err := errors.Join(
+func (r *Repository) newShadow(ctx context.Context, gitDir string) (s shadow, err error) {
+	s = openShadow(gitDir, r.Root)
+	if s.settings, err = r.readSettings(ctx); err != nil {
+		return s, err
+	}
+	return s, errors.Join(
 		os.RemoveAll(filepath.Join(gitDir, "index")),
-		r.fork(gitDir, s),
-		writeFile(filepath.Join(gitDir, "git", "attributes"), s.attributes), // This is where XDG_CONFIG_HOME leads git.
+		r.fork(gitDir, s.settings),
+		writeFile(filepath.Join(gitDir, "git", "attributes"), s.settings.attributes), // This is where XDG_CONFIG_HOME leads git.
 	)
-	return openShadow(gitDir, r.Root), err
 }
 
 // path returns the place on disk of a name that git printed.
@@ -41,7 +46,8 @@ func (s shadow) path(name string) string { return filepath.Join(s.dir, filepath.
 type index struct {
 	files, submodules []string
 	// hidden files are marked assume-unchanged or skip-worktree, so git does not look at them.
-	hidden []string
+	// Those that a sparse checkout lacks are absent instead.
+	hidden, absent []string
 }
 
 func (s shadow) readIndex(ctx context.Context) (x index, err error) {
@@ -53,8 +59,11 @@ func (s shadow) readIndex(ctx context.Context) (x index, err error) {
 			continue
 		}
 		x.files = append(x.files, name)
-		if strings.ContainsAny(entry[:1], "hsS") && Exists(s.path(name)) { // A sparse checkout lacks the others.
+		switch isHidden := strings.ContainsAny(entry[:1], "hsS"); {
+		case isHidden && Exists(s.path(name)):
 			x.hidden = append(x.hidden, name)
+		case isHidden:
+			x.absent = append(x.absent, name)
 		}
 	}
 	x.files = slices.Compact(x.files) // A conflict lists a file up to three times.
@@ -88,7 +97,12 @@ func (s shadow) nestedFiles(ctx context.Context, dirs []string) (all []string, _
 		if err := errors.Join(err, deeperErr); err != nil {
 			return nil, err
 		}
-		for _, name := range append(files, deeper...) {
+		var tracked []string
+		if Exists(filepath.Join(inner.dir, ".git")) { // A tracked file counts even if the rules match it.
+			tracked, _ = usersGit(inner.dir).with("GIT_CEILING_DIRECTORIES="+filepath.Dir(inner.dir)).list(ctx, nil, "ls-files", "-z")
+			tracked = slices.DeleteFunc(tracked, func(name string) bool { return inner.stamp(name).Mode.IsDir() })
+		}
+		for _, name := range slices.Compact(slices.Sorted(slices.Values(slices.Concat(files, deeper, tracked)))) {
 			all = append(all, dir+"/"+name)
 		}
 	}

@@ -5,12 +5,13 @@ import (
 	"io/fs"
 	"os"
 	"slices"
+	"strings"
 
 	"golang.org/x/sync/errgroup"
 )
 
-// MaxFileBytes is the size of the largest file that a patch or a diff covers.
-const MaxFileBytes = 16 << 20
+// maxFileBytes is the size of the largest file that a patch or a diff covers.
+const maxFileBytes = 16 << 20
 
 // snapshot is the state of a working tree.
 type snapshot struct {
@@ -38,72 +39,97 @@ func (s shadow) stamp(name string) stamp {
 type scope struct {
 	// ignoring is the flag that gives git the ignore rules.
 	ignoring string
-	// forPatch stamps the files of nested repositories, and those that a filter such as
-	// LFS stands between. Without it, the first are skipped and the second are read as they are.
-	forPatch   bool
-	submodules []string
+	// nested are the folders known to be repositories of their own. Others are found on the way.
+	nested []string
 	// stamped are the files that an earlier snapshot has no content for.
 	stamped map[string]stamp
 }
 
-// snapshot brings the shadow's index up to date with the working tree. It avoids
-// `git add -A`, which runs git inside submodules and dies on a nested repository with no commit.
-func (s shadow) snapshot(ctx context.Context, in scope) (snapshot, error) {
-	var statuses, names, nested []string
-	var listing errgroup.Group
-	listing.Go(func() (err error) {
+// differences are what a working tree has that the shadow's index does not.
+type differences struct {
+	// names are the files that are new, or may have changed.
+	names               []string
+	deleted, conflicted map[string]bool
+	// repositories are the folders with a .git of their own, which git does not look into.
+	repositories []string
+}
+
+func (s shadow) differences(ctx context.Context, ignoring string) (d differences, _ error) {
+	var statuses []string
+	var both errgroup.Group
+	both.Go(func() (err error) {
 		statuses, err = s.list(ctx, nil, "diff-files", "-z", "--name-status", "--ignore-submodules=all")
 		return err
 	})
-	listing.Go(func() (err error) {
-		if names, nested, err = s.untracked(ctx, in.ignoring); err != nil || !in.forPatch {
-			nested = nil
-			return err
-		}
-		nested, err = s.nestedFiles(ctx, append(nested, in.submodules...))
+	both.Go(func() (err error) {
+		d.names, d.repositories, err = s.untracked(ctx, ignoring)
 		return err
 	})
-	if err := listing.Wait(); err != nil {
-		return snapshot{}, err
+	if err := both.Wait(); err != nil {
+		return d, err
 	}
-	deleted := map[string]bool{}
+	d.deleted, d.conflicted = map[string]bool{}, map[string]bool{}
 	for pair := range slices.Chunk(statuses, 2) {
-		names = append(names, pair[1])
-		deleted[pair[1]] = deleted[pair[1]] || pair[0] == "D"
+		status, name := pair[0], pair[1]
+		d.names = append(d.names, name)
+		d.deleted[name], d.conflicted[name] = d.deleted[name] || status == "D", d.conflicted[name] || status == "U"
+		if status != "M" && s.stamp(name).Mode.IsDir() && Exists(s.path(name+"/.git")) { // A repository has taken a file's place.
+			d.repositories = append(d.repositories, name)
+		}
 	}
-	filtered, err := s.filtered(ctx, names, in)
+	return d, nil
+}
+
+// snapshot takes in the whole working tree, nested repositories included.
+func (s shadow) snapshot(ctx context.Context, in scope) (snapshot, error) {
+	d, err := s.differences(ctx, in.ignoring)
 	if err != nil {
 		return snapshot{}, err
 	}
-
-	shot := snapshot{Stamps: map[string]stamp{}}
+	// In a copy they have no .git, so git lists their files as the outer repository's.
+	d.names = slices.DeleteFunc(d.names, func(name string) bool {
+		return slices.ContainsFunc(in.nested, func(dir string) bool { return strings.HasPrefix(name, dir+"/") })
+	})
+	nested, err := s.nestedFiles(ctx, append(d.repositories, in.nested...))
+	if err != nil {
+		return snapshot{}, err
+	}
+	shot, err := s.record(ctx, d, in.stamped)
 	for _, name := range nested {
 		shot.Stamps[name] = s.stamp(name)
 	}
+	return shot, err
+}
+
+// record brings the shadow's index up to date, and stamps the files that it cannot hold. It avoids
+// `git add -A`, which runs git inside submodules and dies on a nested repository with no commit.
+func (s shadow) record(ctx context.Context, d differences, stamped map[string]stamp) (snapshot, error) {
+	shot := snapshot{Stamps: map[string]stamp{}}
+	filtered, err := s.filtered(ctx, d.names)
+	if err != nil {
+		return shot, err
+	}
 	var present, absent []string
-	for _, name := range names {
+	for _, name := range d.names {
 		now := s.stamp(name)
-		_, wasStamped := in.stamped[name]
+		_, wasStamped := stamped[name]
 		switch {
-		case filtered[name] || wasStamped || now.Size > MaxFileBytes || !s.readable(name, now):
+		case filtered[name] || wasStamped || now.Size > maxFileBytes || !s.readable(name, now):
 			shot.Stamps[name] = now
-		case deleted[name] || now == stamp{} || now.Mode.Type()&^fs.ModeSymlink != 0:
+			if d.conflicted[name] { // A tree cannot hold a conflict.
+				absent = append(absent, name)
+			}
+		case d.deleted[name] || now == stamp{} || now.Mode.Type()&^fs.ModeSymlink != 0:
 			absent = append(absent, name)
 		default:
 			present = append(present, name)
 		}
 	}
-	// A tree cannot hold a conflict, so one in a file that is only stamped is dropped.
-	for pair := range slices.Chunk(statuses, 2) {
-		if _, stamped := shot.Stamps[pair[1]]; stamped && pair[0] == "U" {
-			absent = append(absent, pair[1])
-		}
-	}
 	if err := s.updateIndex(ctx, absent, "--force-remove"); err != nil {
-		return snapshot{}, err
+		return shot, err
 	}
 	if err := s.updateIndex(ctx, present, "--add", "--remove", "--replace"); err != nil {
-		return snapshot{}, err
+		return shot, err
 	}
 	shot.Tree, err = s.output(ctx, "write-tree", "--missing-ok")
 	return shot, err
@@ -119,8 +145,8 @@ func (s shadow) readable(name string, now stamp) bool {
 }
 
 // filtered picks the names that git would pass through a program, which we never run.
-func (s shadow) filtered(ctx context.Context, names []string, in scope) (map[string]bool, error) {
-	if len(names) == 0 || !in.forPatch {
+func (s shadow) filtered(ctx context.Context, names []string) (map[string]bool, error) {
+	if len(names) == 0 {
 		return nil, nil
 	}
 	fields, err := s.list(ctx, names, "check-attr", "-z", "--stdin", "filter")

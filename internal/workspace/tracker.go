@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -18,30 +19,28 @@ import (
 type Tracker struct {
 	shadow shadow
 	start  start
+	inCopy bool
 }
 
 // start is what a tracker noted at its beginning.
 type start struct {
-	Base       snapshot
-	Submodules []string
-	// Ignored lists the ignored files, and the folders that hold nothing else.
+	Base snapshot
+	// Nested lists the submodules, and in a copy the nested repositories too.
+	Nested []string
+	// Ignored lists the ignored files, to tell which ones vanish.
 	Ignored []string
 }
 
 // Track takes a first snapshot, and keeps it in dir. The caller removes dir.
 func (r *Repository) Track(ctx context.Context, dir string) (*Tracker, error) {
-	settings, err := r.readSettings(ctx)
-	if err != nil {
-		return nil, err
-	}
-	s, err := r.newShadow(dir, settings)
+	s, err := r.newShadow(ctx, dir)
 	if err != nil {
 		return nil, err
 	}
 	t := &Tracker{shadow: s}
 	var both errgroup.Group
 	both.Go(func() (err error) {
-		t.start.Ignored, err = s.list(ctx, nil, "ls-files", "-z", "--others", "--ignored", "--directory", "--exclude-standard")
+		t.start.Ignored, err = s.ignoredFiles(ctx)
 		return err
 	})
 	both.Go(func() error {
@@ -64,13 +63,16 @@ func (t *Tracker) begin(ctx context.Context, x index) (err error) {
 			return err
 		}
 	}
-	t.start.Submodules = x.submodules
+	if err := t.shadow.updateIndex(ctx, x.absent, "--force-remove"); err != nil { // One that is written will then show as new.
+		return err
+	}
+	t.start.Nested = x.submodules
 	t.start.Base, err = t.snapshot(ctx)
 	return err
 }
 
 func (t *Tracker) snapshot(ctx context.Context) (snapshot, error) {
-	return t.shadow.snapshot(ctx, scope{ignoring: t.shadow.frozenRules(), forPatch: true, submodules: t.start.Submodules, stamped: t.start.Base.Stamps})
+	return t.shadow.snapshot(ctx, scope{ignoring: t.shadow.frozenRules(), nested: t.start.Nested, stamped: t.start.Base.Stamps})
 }
 
 // Changes is what happened in a working tree. Names are relative to its root.
@@ -97,10 +99,16 @@ func (t *Tracker) Changes(ctx context.Context, patch string, written []string) (
 	if end.Tree != base.Tree {
 		var both errgroup.Group
 		both.Go(func() error { return s.writePatch(ctx, patch, base.Tree, end.Tree) })
-		both.Go(func() (err error) {
-			if c.Patched, err = s.list(ctx, nil, "diff-tree", "-r", "-z", "--name-only", base.Tree, end.Tree); err == nil {
-				c.Warnings = s.lineEndingWarnings(ctx, c.Patched)
+		both.Go(func() error {
+			statuses, err := s.list(ctx, nil, "diff-tree", "-r", "-z", "--name-status", base.Tree, end.Tree)
+			var modified []string
+			for pair := range slices.Chunk(statuses, 2) {
+				c.Patched = append(c.Patched, pair[1])
+				if pair[0] == "M" {
+					modified = append(modified, pair[1])
+				}
 			}
+			c.Warnings = s.conversionWarnings(ctx, modified)
 			return err
 		})
 		if err := both.Wait(); err != nil {
@@ -118,11 +126,19 @@ func (t *Tracker) Changes(ctx context.Context, patch string, written []string) (
 			c.LeftOut = append(c.LeftOut, name)
 		}
 	}
+	if t.inCopy && slices.ContainsFunc(c.Patched, func(name string) bool { return path.Base(name) == ".gitignore" }) {
+		// A copy begins with no ignored files, so those that the new rules show are the agent's work.
+		shown, _, err := s.untracked(ctx, "--exclude-standard")
+		if err != nil {
+			return Changes{}, err
+		}
+		written = append(shown, written...)
+	}
 	ignored, err := t.ignoredAmong(ctx, written, end)
 	c.LeftOut = slices.Compact(slices.Sorted(slices.Values(append(c.LeftOut, ignored...))))
 	if len(c.LeftOut) > 0 {
 		c.Warnings = append(c.Warnings, fmt.Sprintf("the patch leaves out files that are ignored, filtered (as by LFS), over %d MiB or in another repository: %s",
-			MaxFileBytes>>20, text.List(c.LeftOut)))
+			maxFileBytes>>20, text.List(c.LeftOut)))
 	}
 	if vanished := slices.DeleteFunc(slices.Clone(t.start.Ignored), func(name string) bool { return Exists(s.path(name)) }); len(vanished) > 0 {
 		c.Warnings = append(c.Warnings, "the patch cannot bring back ignored files that are gone: "+text.List(vanished))
@@ -147,8 +163,8 @@ func (t *Tracker) ignoredAmong(ctx context.Context, names []string, end snapshot
 }
 
 // writePatch writes the whole file or none of it: half a patch could still apply.
-func (s shadow) writePatch(ctx context.Context, path, from, to string) error {
-	if path == "" {
+func (s shadow) writePatch(ctx context.Context, patch, from, to string) error {
+	if patch == "" {
 		return nil
 	}
 	file, err := os.OpenFile(filepath.Join(s.gitDir, "patch"), os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
@@ -158,40 +174,5 @@ func (s shadow) writePatch(ctx context.Context, path, from, to string) error {
 	if err := errors.Join(s.stream(ctx, nil, file, "diff-tree", "-r", "--patch", "--binary", from, to), file.Close()); err != nil {
 		return err
 	}
-	return os.Rename(file.Name(), path)
-}
-
-// lineEndingWarnings names the CRLF files that git stores with LF and would write back so.
-func (s shadow) lineEndingWarnings(ctx context.Context, names []string) []string {
-	const examined = 200 // More would not fit on a command line everywhere.
-	crlf := slices.DeleteFunc(slices.Clone(names[:min(len(names), examined)]), func(name string) bool { return !startsWithCRLF(s.path(name)) })
-	if len(crlf) == 0 {
-		return nil
-	}
-	entries, _ := s.list(ctx, nil, append([]string{"ls-files", "-z", "--eol", "--"}, crlf...)...) // A failure only costs the warning.
-	autocrlf, _ := s.output(ctx, "config", "--type=bool-or-str", "core.autocrlf")
-	var converted []string
-	for _, entry := range entries {
-		if endings, name, _ := strings.Cut(entry, "\t"); strings.HasPrefix(endings, "i/lf") && !strings.Contains(endings, "eol=crlf") && autocrlf != "true" {
-			converted = append(converted, name)
-		}
-	}
-	if converted == nil {
-		return nil
-	}
-	return []string{"git stores these files with LF, so applying or undoing the patch can replace their CRLF: " + text.List(converted)}
-}
-
-func startsWithCRLF(path string) bool {
-	if info, err := os.Lstat(path); err != nil || !info.Mode().IsRegular() {
-		return false
-	}
-	file, err := os.Open(path)
-	if err != nil {
-		return false
-	}
-	defer file.Close()
-	head := make([]byte, 4096)
-	n, _ := file.Read(head)
-	return strings.Contains(string(head[:n]), "\r\n")
+	return os.Rename(file.Name(), patch)
 }

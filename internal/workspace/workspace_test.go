@@ -3,6 +3,7 @@
 package workspace
 
 import (
+	"errors"
 	"io/fs"
 	"os"
 	"os/exec"
@@ -66,13 +67,14 @@ var repositories = map[string]struct {
 	setup, edit      string
 	patched, leftOut []string
 }{
-	"uncommitted work": {firstCommit + "; echo mine >>a; git add a; echo more >>a; echo new >notes", `echo x >>a; rm notes; printf '\0\377' >bin`, []string{"a", "bin", "notes"}, nil},
-	"no commit":        {"git init -q; echo a >a", "echo x >>a; echo b >b", []string{"a", "b"}, nil},
-	"linked worktree":  {firstCommit + "; git worktree add ../linked; cd ../linked/sub", "rm sub/b", []string{"sub/b"}, nil},
-	"shallow clone":    {firstCommit + `; git commit -qm second --allow-empty; git clone --depth=1 "file://$PWD" ../clone; cd ../clone`, "echo x >>a", []string{"a"}, nil},
-	"sha256":           {strings.Replace(firstCommit, "-q", "-q --object-format=sha256", 1), "echo x >>a", []string{"a"}, nil},
-	"split index":      {firstCommit + "; git config core.splitIndex true; git update-index --split-index", "echo x >>a", []string{"a"}, nil},
-	"sparse checkout":  {firstCommit + "; git sparse-checkout set --sparse-index none", "echo x >>a", []string{"a"}, nil},
+	"uncommitted work":  {firstCommit + "; echo mine >>a; git add a; echo more >>a; echo new >notes", `echo x >>a; rm notes; printf '\0\377' >bin`, []string{"a", "bin", "notes"}, nil},
+	"no commit":         {"git init -q; echo a >a", "echo x >>a; echo b >b", []string{"a", "b"}, nil},
+	"linked worktree":   {firstCommit + "; git worktree add ../linked; cd ../linked/sub", "rm sub/b", []string{"sub/b"}, nil},
+	"shallow clone":     {firstCommit + `; git commit -qm second --allow-empty; git clone --depth=1 "file://$PWD" ../clone; cd ../clone`, "echo x >>a", []string{"a"}, nil},
+	"sha256":            {strings.Replace(firstCommit, "-q", "-q --object-format=sha256", 1), "echo x >>a", []string{"a"}, nil},
+	"split index":       {firstCommit + "; git config core.splitIndex true; git update-index --split-index", "echo x >>a", []string{"a"}, nil},
+	"sparse checkout":   {firstCommit + "; git sparse-checkout set --sparse-index none", "mkdir sub; echo x | tee -a a >sub/b", []string{"a", "sub/b"}, nil},
+	"nested repository": {firstCommit + "; git init lib; echo n >lib/.env; echo out >lib/.gitignore; git -C lib add -A", "echo x | tee -a a lib/.env >lib/out", []string{"a"}, []string{"lib/.env"}},
 	"half-done merge": {
 		firstCommit + "; git checkout -b other; echo theirs >a; git commit -am theirs; git checkout main; echo ours >a; git commit -am ours; git merge other || true",
 		"echo both >a", []string{"a"}, nil,
@@ -163,14 +165,46 @@ func TestACopysPatchMakesTheSameEdit(t *testing.T) {
 }
 
 func TestWhatAPatchCannotCoverIsNamed(t *testing.T) {
-	r := repository(t, firstCommit+`; echo x >old.swp; git init nested; echo n >nested/n; echo '* text=auto' >.gitattributes; printf 'a\r\n' >dos`)
+	r := repository(t, firstCommit+`; mkdir d.swp; touch d.swp/moved d.swp/stays old.swp; git init nested; echo n >nested/n; echo '* text=auto' >.gitattributes; printf 'a\r\n' >dos`)
 	tracker, err := r.Track(t.Context(), t.TempDir())
 	require.NoError(t, err)
-	sh(t, r.Root, `rm old.swp; echo x >>.env; echo x >>nested/n; printf 'b\r\n' >>dos`)
+	sh(t, r.Root, `rm old.swp; mv d.swp/moved .; echo x >>.env; echo x >>nested/n; printf 'b\r\n' >>dos`)
 	changes, err := tracker.Changes(t.Context(), "", []string{".env", "a", "never-written"})
 	require.NoError(t, err)
-	assert.Equal(t, []string{".env", "nested/n", "old.swp"}, changes.LeftOut)
-	assert.Regexp(t, `CRLF: dos\n.*: \.env, nested/n\n.*gone: old\.swp`, strings.Join(changes.Warnings, "\n"))
+	assert.Equal(t, []string{".env", "nested/n", "d.swp/moved", "old.swp"}, changes.LeftOut)
+	assert.Regexp(t, `now: dos\n.*: \.env, nested/n\n.*gone: d\.swp/moved, old\.swp`, strings.Join(changes.Warnings, "\n"))
+}
+
+func TestACopyIsRebuiltAsItWasLeft(t *testing.T) {
+	r, dir := repository(t, firstCommit+"; echo '*.bin filter=lfs' >.gitattributes; git add -A; git commit -m lfs"), t.TempDir()
+	isolated, err := r.Isolate(t.Context(), dir)
+	require.NoError(t, err)
+	sh(t, isolated.Root, "echo x >>a")
+	_, err = isolated.Changes(t.Context(), "", nil)
+	require.NoError(t, errors.Join(err, isolated.RemoveFiles()))
+
+	sh(t, r.Root, "echo x | tee new.bin >>sub/b; git add -A; git commit -qm later")
+	isolated, err = r.Isolate(t.Context(), dir)
+	require.NoError(t, err)
+	assert.Equal(t, " M a\n", sh(t, isolated.Root, "git status --porcelain --untracked-files=no"))
+
+	sh(t, isolated.Root, ": >.gitignore; echo work >.env")
+	changes, err := isolated.Changes(t.Context(), "", nil)
+	require.NoError(t, err)
+	assert.Equal(t, [][]string{{".gitignore", "a"}, {".env"}}, [][]string{changes.Patched, changes.LeftOut})
+}
+
+func TestADiffNamesWhatItCannotShow(t *testing.T) {
+	r := repository(t, firstCommit+`; git clone . ../lib; git submodule add ../lib lib; echo 'key filter=crypt' >.gitattributes; git add -A; git commit -m lib
+		git -C lib commit --allow-empty -m bump; echo x >>lib/a; git init nested; echo x >nested/x; printf 'a\0' >nul.js; echo plaintext >key`)
+	diff, err := r.Diff(t.Context(), "HEAD", t.TempDir())
+	require.NoError(t, err)
+	assert.Equal(t, []string{"key", "lib", "nul.js"}, diff.Files)
+	assert.ElementsMatch(t, []string{"key", "lib", "nested", "nul.js"}, diff.LeftOut)
+	assert.Contains(t, string(diff.Text), "+Subproject commit")
+	assert.NotContains(t, string(diff.Text), "plaintext")
+	lines, _ := diff.Lines(t.Context(), "key")
+	assert.Equal(t, 1, lines)
 }
 
 func TestACopyDoesNotLeadBackToTheWorkspace(t *testing.T) {

@@ -50,53 +50,48 @@ var causes = []struct {
 const (
 	modelHint = "Leave model and effort out, or pick a model from agy://status. A model whose name ends in an effort takes no other effort."
 	proxyHint = "Ask the user to check the proxy, its credentials and its certificate. The request never reached Google."
-	// briefWait is the longest wait, in seconds, that makes a 429 a rate limit and not a spent quota.
-	briefWait = 120
 )
 
-// report is one account of an error.
-type report struct{ status, code, text, details string }
+// errorText is one account of an error.
+type errorText struct{ status, code, text, details string }
 
 // statusInText matches both wordings: the sign-in route's, and the API key route's.
 var statusInText = agent.Pattern(`(?s)\b([A-Z_]{4,}) \(code (\d+)\)|\bError (\d+), Message: (?:.*Status: ([A-Z_]{4,}))?`)
 
-// reports lists agy's accounts of a failure, best first. AGY_ERROR stands alone,
+// errorTexts lists agy's accounts of a failure, best first. AGY_ERROR stands alone,
 // because the result's error can be left over from an earlier turn.
-func (e *evidence) reports() (reports []report) {
-	add := func(next report) {
+func (e *evidence) errorTexts() (errorTexts []errorText) {
+	add := func(next errorText) {
 		if inline := statusInText().FindStringSubmatch(next.text); inline != nil {
 			next.status, next.code = cmp.Or(next.status, inline[1], inline[4]), cmp.Or(next.code, inline[2], inline[3])
 		}
 		if next.text != "" {
-			reports = append(reports, next)
+			errorTexts = append(errorTexts, next)
 		}
 	}
 	if line := e.stderr.agyError; line != nil && line.Reason != "print_timeout" {
-		add(report{status: string(line.Status), code: string(cmp.Or(line.ErrorCode, line.Code)), text: line.text()})
-		return reports
+		add(errorText{status: string(line.Status), code: string(cmp.Or(line.ErrorCode, line.Code)), text: line.text()})
+		return errorTexts
 	}
-	add(report{text: e.resultError()})
+	add(errorText{text: e.resultError()})
 	if e.exit <= 128 { // A signal leaves agy no time to complain, so the line would be a child's.
-		add(report{text: e.stderr.complaint, details: e.stderr.details})
+		add(errorText{text: e.stderr.complaint, details: e.stderr.details})
 	}
-	return reports
+	return errorTexts
 }
 
 // cause names the error that ended the turn.
 func (e *evidence) cause() *fault.Error {
-	reports := e.reports()
-	for _, report := range reports {
-		failure := classify(report)
+	errorTexts := e.errorTexts()
+	for _, said := range errorTexts {
+		failure := classify(said)
 		if failure == nil {
 			continue
 		}
-		wait := secondsToReset(report.text)
+		wait := secondsToReset(said.text)
 		switch failure.Code {
 		case fault.QuotaExhausted:
-			if wait = cmp.Or(wait, secondsToReset(e.resultError())); wait > 0 && wait <= briefWait {
-				failure = fault.New(fault.Unavailable, "%s", failure.Message)
-			}
-			failure.RetryAfterSeconds = wait
+			failure = fault.Limited(failure.Message, cmp.Or(wait, secondsToReset(e.resultError())))
 		case fault.Unavailable:
 			failure.RetryAfterSeconds = wait
 		case fault.AgyFailed:
@@ -107,8 +102,8 @@ func (e *evidence) cause() *fault.Error {
 
 	var message string
 	switch {
-	case len(reports) > 0:
-		message = reports[0].String()
+	case len(errorTexts) > 0:
+		message = errorTexts[0].String()
 	case e.result == nil:
 		message = "agy ended without a result"
 	default:
@@ -117,7 +112,7 @@ func (e *evidence) cause() *fault.Error {
 	return fault.New(fault.AgyFailed, "%s%s", message, e.stderr.excerpt.Postmortem(e.exit))
 }
 
-func classify(r report) *fault.Error {
+func classify(r errorText) *fault.Error {
 	for _, row := range causes {
 		whole := `^(` + row.status + `)$`
 		if (row.status == "" || matches(whole, r.status) || matches(whole, r.code)) && matches(row.text, r.text) {
@@ -135,7 +130,7 @@ func classify(r report) *fault.Error {
 // matches compiles on demand: failures are rare, and start-up is not.
 func matches(pattern, s string) bool { return regexp.MustCompile(`(?i)` + pattern).MatchString(s) }
 
-func (r report) String() string {
+func (r errorText) String() string {
 	if label := cmp.Or(r.status, r.code); !strings.Contains(r.text, label) {
 		return label + ": " + r.text
 	}
@@ -143,19 +138,20 @@ func (r report) String() string {
 }
 
 // isAboutSchema reports whether agy, or the model's API, would not take the schema.
-func isAboutSchema(reports []report) bool {
+func isAboutSchema(errorTexts []errorText) bool {
 	const pattern = `invalid --json-schema|(^400 |INVALID_ARGUMENT)(?s:.*)(function_declarations|schema|tools[\[.]|contains an invalid argument)`
-	return slices.ContainsFunc(reports, func(r report) bool { return matches(pattern, r.code+" "+r.String()) })
+	return slices.ContainsFunc(errorTexts, func(r errorText) bool { return matches(pattern, r.code+" "+r.String()) })
 }
 
 var resetsIn = agent.Pattern(`(?i)(?:resets?|retry|try again) (?:in|after) (?:(\d+)d ?)?((?:[\d.]+ ?(?:h|ms|m|s) ?)*)`)
 
+// secondsToReset returns 0 only if the text names no time.
 func secondsToReset(text string) int {
 	match := resetsIn().FindStringSubmatch(text)
-	if match == nil {
+	if match == nil || match[1]+match[2] == "" {
 		return 0
 	}
 	days, _ := strconv.Atoi(match[1])
 	rest, _ := time.ParseDuration(strings.ReplaceAll(match[2], " ", ""))
-	return days*24*60*60 + int(math.Ceil(rest.Seconds()))
+	return max(1, days*24*60*60+int(math.Ceil(rest.Seconds())))
 }

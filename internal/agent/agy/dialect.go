@@ -8,6 +8,7 @@ import (
 
 	"agy-bridge/internal/agent"
 	"agy-bridge/internal/answer"
+	"agy-bridge/internal/rawjson"
 )
 
 // extraKeys are arguments that agy adds to every tool, its finish tool included.
@@ -30,13 +31,13 @@ func dialect(schema *answer.Schema) (_ jsontext.Value, wrapped bool) {
 
 // adapt moves the refused rules, and the inverting ones too if loosening is set.
 func adapt(source jsontext.Value, loosening bool) (adapted jsontext.Value, movedAny bool) {
-	adapted = answer.Rewrite(source, func(_ jsontext.Pointer, original answer.Object) (answer.Object, bool) {
-		var kept, moved answer.Object
+	adapted = answer.Rewrite(source, func(_ jsontext.Pointer, original rawjson.Object) (rawjson.Object, bool) {
+		var kept, moved rawjson.Object
 		for _, m := range original {
 			switch {
 			case m.Name == "oneOf" && loosening && original.Get("anyOf") == nil:
-				kept = append(kept, answer.Member{Name: "anyOf", Value: m.Value})
-				moved = append(moved, answer.Member{Name: "oneOf", Value: answer.Quote("exactly one of anyOf")})
+				kept = append(kept, rawjson.Member{Name: "anyOf", Value: m.Value})
+				moved = append(moved, rawjson.Member{Name: "oneOf", Value: rawjson.Quote("exactly one of anyOf")})
 			case isRefused(m, original) || loosening && dependsOnMoved(m):
 				moved = append(moved, m)
 			default:
@@ -49,14 +50,14 @@ func adapt(source jsontext.Value, loosening bool) (adapted jsontext.Value, moved
 	return adapted, movedAny
 }
 
-func isRefused(m answer.Member, siblings answer.Object) bool {
+func isRefused(m rawjson.Member, siblings rawjson.Object) bool {
 	switch m.Name {
 	case "pattern":
-		return !isRE2(answer.Unquote(m.Value))
+		return !isRE2(rawjson.Unquote(m.Value))
 	case "patternProperties", "additionalProperties": // The second depends on the first.
-		return slices.ContainsFunc(answer.Members(siblings.Get("patternProperties")), func(p answer.Member) bool { return !isRE2(p.Name) })
+		return slices.ContainsFunc(rawjson.Members(siblings.Get("patternProperties")), func(p rawjson.Member) bool { return !isRE2(p.Name) })
 	case "enum": // The model's API takes only strings that are not empty.
-		return slices.ContainsFunc(answer.Elements(m.Value), func(v jsontext.Value) bool { return answer.Unquote(v) == "" })
+		return slices.ContainsFunc(rawjson.Elements(m.Value), func(v jsontext.Value) bool { return rawjson.Unquote(v) == "" })
 	case "$recursiveRef": // It can only point at the root, which may now be a wrapper.
 		return true
 	case "if": // Nobody has seen agy take one, and the built-in review schema must not be refused.
@@ -66,11 +67,11 @@ func isRefused(m answer.Member, siblings answer.Object) bool {
 }
 
 // dependsOnMoved reports whether a keyword is an inverting one, or refers to a part that may have moved.
-func dependsOnMoved(m answer.Member) bool {
+func dependsOnMoved(m rawjson.Member) bool {
 	if !answer.IsReference(m) {
 		return slices.Contains(inverting, m.Name)
 	}
-	return slices.ContainsFunc(slices.Collect(answer.Fragment(answer.Unquote(m.Value)).Tokens()), func(token string) bool {
+	return slices.ContainsFunc(slices.Collect(answer.Fragment(rawjson.Unquote(m.Value)).Tokens()), func(token string) bool {
 		return slices.Contains(inverting, token) || token == "patternProperties" || token == "additionalProperties"
 	})
 }

@@ -21,13 +21,13 @@ import (
 )
 
 // minVersion is the first release with --settings.
-var minVersion = []int{1, 4, 10}
+const minVersion = "1.4.10"
 
 // probe asks agy a question that spends no quota. None may be asked with
 // --disable-slash-commands, which would send the question to a model.
 type probe func(args ...string) (string, error)
 
-func (b *backend) Examine(ctx context.Context) agent.Report {
+func (b *backend) Diagnose(ctx context.Context) agent.Report {
 	settings, unreadable := readSettings()
 	route, isSupported := signInRoute(settings)
 	report := b.examineProgram(ctx, settings, route != apiKeyRoute)
@@ -68,13 +68,14 @@ func (b *backend) examineProgram(ctx context.Context, settings userSettings, has
 		return report.Add(agent.Broken, "agy", launcherError(path).Message, install)
 	}
 	report = report.Add(agent.Fine, "agy", path, "")
+	_, oldest := parseVersion(minVersion)
 	switch name, version := parseVersion(out); {
 	case err != nil:
 		return report.Add(agent.Broken, "version", err.Error(), "Reinstall agy.")
 	case version == nil:
 		return report.Add(agent.Broken, "version", fmt.Sprintf("no version in %q", text.Clip(out, 100)), "Reinstall agy.")
-	case slices.Compare(version, minVersion) < 0:
-		return report.Add(agent.Broken, "version", name+" is older than 1.4.10", "Update agy.")
+	case slices.Compare(version, oldest) < 0:
+		return report.Add(agent.Broken, "version", name+" is older than "+minVersion, "Update agy.")
 	default:
 		report = report.Add(agent.Fine, "version", name, "")
 	}

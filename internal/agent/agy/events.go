@@ -9,7 +9,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"agy-bridge/internal/agent"
-	"agy-bridge/internal/answer"
+	"agy-bridge/internal/rawjson"
 	"agy-bridge/internal/text"
 )
 
@@ -73,7 +73,7 @@ type tokens struct {
 // UnmarshalJSON never fails: odd figures must not cost us the rest of the event.
 func (t *tokens) UnmarshalJSON(source []byte) error {
 	type plain tokens
-	if json.Unmarshal(source, (*plain)(t), answer.Lenient) != nil {
+	if json.Unmarshal(source, (*plain)(t), rawjson.Lenient) != nil {
 		*t = tokens{}
 	}
 	return nil
@@ -87,7 +87,7 @@ func parseEvent(line []byte) event {
 		Step           *step   `json:"step_update"`
 		Result         *result `json:"result"`
 	}
-	err := json.Unmarshal(line, &e, answer.Lenient)
+	err := json.Unmarshal(line, &e, rawjson.Lenient)
 	switch {
 	case line == nil:
 		return event{oversized: true}
@@ -103,7 +103,7 @@ func parseEvent(line []byte) event {
 		return event{conversation: e.Result.ConversationID, result: e.Result}
 	case e.Name == "" && err == nil:
 		var bare result
-		if json.Unmarshal(line, &bare, answer.Lenient) == nil && bare.Status != "" && (bare.Response != nil || bare.ConversationID != "") {
+		if json.Unmarshal(line, &bare, rawjson.Lenient) == nil && bare.Status != "" && (bare.Response != nil || bare.ConversationID != "") {
 			return event{conversation: bare.ConversationID, result: &bare, bare: true}
 		}
 	}
@@ -119,8 +119,8 @@ func (l *anyText) UnmarshalJSON(source []byte) error {
 		Message string `json:"message"`
 	}
 	switch {
-	case json.Unmarshal(source, &s, answer.Lenient) == nil:
-	case json.Unmarshal(source, &object, answer.Lenient) == nil && object.Message != "":
+	case json.Unmarshal(source, &s, rawjson.Lenient) == nil:
+	case json.Unmarshal(source, &object, rawjson.Lenient) == nil && object.Message != "":
 		s = object.Message
 	default:
 		s = string(source)
@@ -153,7 +153,7 @@ type parameters struct{ path, other string }
 
 func (p *parameters) UnmarshalJSON(source []byte) error {
 	var known struct{ Path, TargetFile, AbsolutePath, DirectoryPath, CommandLine, Query, URL anyText }
-	_ = json.Unmarshal(source, &known, answer.Lenient, json.MatchCaseInsensitiveNames(true)) // Any shape is fine.
+	_ = json.Unmarshal(source, &known, rawjson.Lenient, json.MatchCaseInsensitiveNames(true)) // Any shape is fine.
 	p.path = string(cmp.Or(known.Path, known.TargetFile, known.AbsolutePath, known.DirectoryPath))
 	p.other = string(cmp.Or(known.CommandLine, known.Query, known.URL))
 	return nil

@@ -14,7 +14,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"agy-bridge/internal/agent"
-	"agy-bridge/internal/answer"
+	"agy-bridge/internal/rawjson"
 	"agy-bridge/internal/text"
 )
 
@@ -92,9 +92,9 @@ func runsSomething(path, under string) bool {
 	}
 }
 
-// isEmptyConfig reports whether a file is blank, or is JSON that has no values, as in {"mcpServers":{}}.
+// isEmptyConfig reports whether a file is blank, or is JSON with no string values, so that it can name no command.
 func isEmptyConfig(content []byte) bool {
-	if object := answer.Members(content); object != nil && jsontext.Value(content).IsValid() {
+	if object := rawjson.Members(content); object != nil && jsontext.Value(content).IsValid() {
 		content = object.Without("$schema").JSON()
 	}
 	for decoder := jsontext.NewDecoder(bytes.NewReader(content)); ; {

@@ -35,7 +35,7 @@ type process struct {
 	typed   bool
 	opening bool // The next turn is a new conversation's first.
 	turns   int
-	// wasIdle says that it has waited for a message, during which it may have died.
+	// wasIdle says that it has waited in the pool, where it may have died.
 	wasIdle bool
 }
 
@@ -137,7 +137,7 @@ func (p *process) exchange(ctx context.Context, message string, limit time.Durat
 	for e.result == nil && e.abandoned == nil && !e.wrongConversation() {
 		select {
 		case <-ctx.Done():
-			e.abandon(fault.Stopped(ctx))
+			e.abandon(fault.Stopped())
 		case <-initOverdue:
 			send()
 		case <-clock.Alarm():
@@ -172,33 +172,47 @@ func (p *process) drainAndWait(ctx context.Context, e *evidence) {
 	})
 	e.stderr = p.stderr.snapshot()
 	if ctx.Err() != nil && !hadFailed { // What agy had left to say might have changed the verdict.
-		e.abandon(fault.Stopped(ctx))
+		e.abandon(fault.Stopped())
 	}
 }
 
 // idle waits until ctx ends, and reports whether agy has stayed alive and done nothing unasked.
 func (p *process) idle(ctx context.Context) bool {
-	p.wasIdle = true
 	for !p.Closed() {
-		var next event
-		open := true
 		select {
-		case next, open = <-p.Events:
-		default:
-			select {
-			case next, open = <-p.Events:
-			case <-ctx.Done():
-				p.Tree.SyncStderr()
-				said := p.stderr.snapshot()
-				return said.alarms == alarms{} && (p.turns > 0 || said.complaint == "")
+		case <-ctx.Done():
+			return p.isQuiet()
+		case next, open := <-p.Events:
+			if !open || !p.acceptWhileIdle(next) {
+				return false
 			}
-		}
-		switch {
-		case open && next.init && !p.sawInit && p.turns == 0:
-			p.sawInit, p.conversation = true, next.conversation
-		case !open || !next.isNoise() || p.turns == 0:
-			return false
 		}
 	}
 	return false
+}
+
+// isQuiet is idle without the waiting.
+func (p *process) isQuiet() bool {
+	for !p.Closed() {
+		select {
+		case next, open := <-p.Events:
+			if !open || !p.acceptWhileIdle(next) {
+				return false
+			}
+		default:
+			p.Tree.SyncStderr()
+			said := p.stderr.snapshot()
+			return said.alarms == alarms{} && (p.turns > 0 || said.complaint == "")
+		}
+	}
+	return false
+}
+
+// acceptWhileIdle allows a spare its init, and a process that has had a turn its noise.
+func (p *process) acceptWhileIdle(next event) bool {
+	if p.turns == 0 && next.init && !p.sawInit {
+		p.sawInit, p.conversation = true, next.conversation
+		return true
+	}
+	return p.turns > 0 && next.isNoise()
 }

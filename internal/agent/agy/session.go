@@ -60,7 +60,7 @@ func (s *session) askUntilItRuns(ctx context.Context, message agent.Message, lim
 			return agent.Turn{Err: err, Conversation: s.conversation}
 		}
 		p := s.process
-		canStartOver := p.wasIdle && (p.turns == 0 || s.conversation != "")
+		canStartOver := p.turns == 0 && p.wasIdle || p.turns > 0 && s.conversation != ""
 		turn, e := p.ask(ctx, content, limit, observer)
 		switch {
 		case canStartOver && p.Closed() && e.abandoned == nil && !p.Tree.Delivered():
@@ -77,13 +77,11 @@ func (s *session) askUntilItRuns(ctx context.Context, message agent.Message, lim
 
 // replaceIfSpent starts a new process, unless the last is still quiet and alive.
 func (s *session) replaceIfSpent(ctx context.Context) *fault.Error {
-	now, cancel := context.WithCancel(ctx)
-	cancel()
-	if p := s.process; !p.Closed() && (p.turns == 0 || p.idle(now)) {
+	if p := s.process; !p.Closed() && (p.turns == 0 || p.isQuiet()) {
 		return nil
 	}
 	if s.Close(ctx); ctx.Err() != nil {
-		return fault.Stopped(ctx)
+		return fault.Stopped()
 	}
 	return s.start(ctx)
 }
@@ -94,7 +92,7 @@ func (s *session) compose(message agent.Message) (string, *fault.Error) {
 	inWords := s.spec.Schema != nil && s.schema == nil
 	switch {
 	case message.Repair && inWords:
-		notes = append(notes, "Reply with the corrected answer as JSON, and nothing else.")
+		notes = append(notes, agent.RepairInWords)
 	case message.Repair && s.wrapped:
 		notes = append(notes, `Call the finish tool with the corrected answer as its "value" argument.`)
 	case message.Repair:
@@ -110,7 +108,7 @@ func (s *session) compose(message agent.Message) (string, *fault.Error) {
 			notes = append(notes, s.spec.Schema.Instruction())
 		}
 	}
-	switch content := message.With(notes...); {
+	switch content := message.Join(notes...); {
 	case len(content) <= cutBytes:
 		return content, nil
 	case inWords:
@@ -122,6 +120,7 @@ func (s *session) compose(message agent.Message) (string, *fault.Error) {
 }
 
 func (s *session) Idle(ctx context.Context) bool {
+	s.process.wasIdle = true
 	if !s.process.idle(ctx) {
 		return false
 	}

@@ -12,8 +12,8 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"agy-bridge/internal/agent"
-	"agy-bridge/internal/answer"
 	"agy-bridge/internal/fault"
+	"agy-bridge/internal/rawjson"
 	"agy-bridge/internal/text"
 	"agy-bridge/internal/workspace"
 )
@@ -74,23 +74,23 @@ func launchSettings(spec agent.Spec, user permissions) string {
 		Permissions             *permissions `json:"permissions,omitzero"`
 	}{AgentMode: mode(spec)}
 	if spec.Access != agent.Unrestricted {
-		rules := permissions{Allow: slices.DeleteFunc(slices.Clone(user.Allow), isWayOut), Deny: slices.Concat(user.Deny, denials(spec))}
+		rules := permissions{Allow: slices.DeleteFunc(slices.Clone(user.Allow), isWayOut), Deny: slices.Concat(user.Deny, denyRules(spec))}
 		for _, dir := range spec.Readable {
 			rules.Allow = append(rules.Allow, "read_file("+dir+")")
 		}
 		settings.ToolPermission, settings.AllowNonWorkspaceAccess, settings.Permissions = "proceed-in-sandbox", new(false), &rules
 	}
-	encoded, _ := json.Marshal(settings, answer.Lenient) // These are plain strings.
+	encoded, _ := json.Marshal(settings, rawjson.Lenient) // These are plain strings.
 	return string(encoded)
 }
 
-// denials keep file tools, which run outside the sandbox, from writing what the host would then run.
-func denials(spec agent.Spec) (rules []string) {
+// denyRules keep file tools, which run outside the sandbox, from writing what the host would then run.
+func denyRules(spec agent.Spec) (rules []string) {
 	if spec.Access == agent.ReadOnly {
 		return []string{"write_file(*)", "command(*)", "mcp(*)", "execute_url(*)"}
 	}
 	for _, level := range levels(spec.Dirs) {
-		for _, folder := range append([]string{".git"}, hookFolders...) {
+		for _, folder := range append([]string{".git", ".gemini/settings.json", ".gemini/config.json"}, hookFolders...) {
 			rules = append(rules, "write_file("+filepath.Join(level, folder)+")")
 		}
 	}

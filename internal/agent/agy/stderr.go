@@ -8,13 +8,13 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"agy-bridge/internal/agent"
-	"agy-bridge/internal/answer"
+	"agy-bridge/internal/rawjson"
 	"agy-bridge/internal/text"
 )
 
 const (
-	maxDetailsBytes = 2000
-	maxWarnings     = 5
+	maxComplaintBytes = 2000
+	maxWarnings       = 5
 )
 
 // notices is what agy's standard error has said during a turn. Lines are read as
@@ -60,7 +60,7 @@ var (
 func (s *notices) read(line string) {
 	if payload, ok := strings.CutPrefix(line, "AGY_ERROR:"); ok {
 		s.agyError = &agyError{}
-		if json.Unmarshal([]byte(payload), s.agyError, answer.Lenient) != nil || s.agyError.text() == "" {
+		if json.Unmarshal([]byte(payload), s.agyError, rawjson.Lenient) != nil || s.agyError.text() == "" {
 			s.agyError.Message = anyText(strings.TrimSpace(payload))
 		}
 		return
@@ -83,7 +83,7 @@ func (s *notices) read(line string) {
 		s.warn("agy " + line)
 	case complaint != nil:
 		s.complaint, s.details = strings.TrimPrefix(line, complaint[1]), ""
-	case s.complaint != "" && len(s.details) < maxDetailsBytes:
+	case s.complaint != "" && len(s.details) < maxComplaintBytes:
 		s.details += "\n  " + line
 	}
 }

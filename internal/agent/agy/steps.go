@@ -30,7 +30,7 @@ type steps struct {
 	ending ending
 	latest int // This is the index of the step that set the ending.
 
-	// deltas is the text in pieces. The first narration of them came before the last tool call.
+	// deltas is the text in pieces, of which deltas[:narration] came before the last tool call.
 	deltas    []string
 	narration int
 	lastTool  int
@@ -39,7 +39,7 @@ type steps struct {
 	// These say whether a response step came before the last tool call, and whether one came after it.
 	respondedBefore, respondedAfter bool
 
-	finished bool
+	sawError, finished bool
 	// workedAfterFinish says that a tool ran after the finish step, whose answer was then only a forecast.
 	workedAfterFinish bool
 	// endedLate says that a tool's outcome came only after the answer.
@@ -53,6 +53,8 @@ type stepState struct {
 	call   agent.ToolCall
 	ended  bool
 	silent bool // The tool was done with no output.
+	// neededApproval says that the step itself shows the refusal that the result lists.
+	neededApproval bool
 }
 
 func (t *steps) add(s *step) {
@@ -69,13 +71,16 @@ func (t *steps) add(s *step) {
 	}
 	switch name := cmp.Or(state.call.Name, s.ToolName, s.Tool.Name); {
 	case s.Type == "error_message":
-		t.ending, t.latest = inError, max(t.latest, s.Index)
+		t.ending, t.latest, t.sawError = inError, max(t.latest, s.Index), true
 	case s.Type == "agent_response":
 		t.addText(s, state)
 	case s.Type == "finish" && s.State == "DONE":
 		t.finished, t.workedAfterFinish, t.endedLate = true, false, false
 		t.end(s, answered)
 	case s.Type == "finish" || s.Type == "tool" && name == "finish": // This is the answer, and not work.
+		if s.State == "ERROR" { // The model meant to replace whatever it had offered before.
+			t.finished, t.workedAfterFinish, t.narration = false, t.finished || t.workedAfterFinish, len(t.deltas)
+		}
 		t.end(s, inTool)
 	case s.Type == "tool" || s.Type == "subagent":
 		t.addTool(s, state)
@@ -103,9 +108,12 @@ func (t *steps) addText(s *step, state *stepState) {
 	if state.spoke {
 		t.textIsClosed = s.State == "DONE"
 	}
-	if s.State == "DONE" && (state.spoke || t.finished) {
+	switch {
+	case s.State == "ERROR":
+		t.end(s, inError)
+	case s.State == "DONE" && (state.spoke || t.finished):
 		t.end(s, answered)
-	} else {
+	default:
 		t.end(s, unfinished)
 	}
 }

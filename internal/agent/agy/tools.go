@@ -59,7 +59,8 @@ func (state *stepState) conclude(s *step, answered bool) {
 		call.Outcome, call.Problem = agent.Refused, rule[1]
 	case refusal != nil:
 		call.Outcome, call.Problem = agent.Refused, action(refusal[1], *call)
-		if strings.Contains(refusal[0], "hook") {
+		state.neededApproval = !strings.Contains(refusal[0], "hook")
+		if !state.neededApproval {
 			call.Problem += ", by a hook"
 		}
 	case isCancelled && answered: // agy cancels what is still running when the turn ends.
@@ -87,7 +88,7 @@ func (t *steps) toolCalls(denials []denial) []agent.ToolCall {
 		calls[i] = state.call
 	}
 	for _, d := range denials {
-		explained := false
+		explained := slices.ContainsFunc(t.calls, func(state *stepState) bool { return state.neededApproval && d.mayBeOf(state.call) })
 		for i, state := range slices.Backward(t.calls) {
 			switch call := &calls[i]; {
 			case !d.mayBeOf(*call):

@@ -51,7 +51,8 @@ func (e *evidence) failure(turn agent.Turn) *fault.Error {
 		return fault.New(fault.ConversationNotFound, "agy does not know the conversation %q, and began a new one", e.wanted)
 	case e.timedOut():
 		// agy retries a spent quota until time runs out, and a longer timeout would not help.
-		if cause := e.cause(); cause.Code == fault.QuotaExhausted {
+		mayBeAnEarlierTurns := !e.opening && e.acted && !e.steps.sawError && (e.stderr.agyError == nil || e.stderr.agyError.Reason == "print_timeout")
+		if cause := e.cause(); cause.Code == fault.QuotaExhausted && !mayBeAnEarlierTurns {
 			return cause
 		}
 		return cmp.Or(e.abandoned, fault.New(fault.Timeout, "%s", strings.TrimSuffix("agy reached its timeout with the turn still going: "+e.resultError(), ": ")))
@@ -97,7 +98,7 @@ func (e *evidence) isClean(turn agent.Turn) bool {
 
 // refusedSchema reports whether the message can safely be sent again without the schema.
 func (e *evidence) refusedSchema(turn agent.Turn) bool {
-	return turn.Err != nil && e.typed && e.abandoned == nil && !e.acted && !e.wrongConversation() && !e.timedOut() && !e.interrupted() && isAboutSchema(e.reports())
+	return turn.Err != nil && e.typed && e.abandoned == nil && !e.acted && !e.wrongConversation() && !e.timedOut() && !e.interrupted() && isAboutSchema(e.errorTexts())
 }
 
 func (e *evidence) wrongConversation() bool {
@@ -121,7 +122,7 @@ func (e *evidence) interrupted() bool {
 }
 
 func (e *evidence) endedInError() bool {
-	if e.result == nil || e.stderr.agyError != nil || e.steps.ending == inError {
+	if e.result == nil || e.stderr.agyError != nil || e.steps.ending == inError || e.stderr.truncated && !e.steps.finished {
 		return true
 	}
 	return (e.result.Status != "SUCCESS" || e.result.FinishedReason != "" || e.exit != 0) && !e.errorIsLeftOver()
@@ -132,9 +133,8 @@ func (e *evidence) endedInError() bool {
 func (e *evidence) errorIsLeftOver() bool {
 	// An interrupt can land between two steps, and then only the exit status shows it.
 	mayBeInterrupted := e.result.Error == "interrupted" && (e.opening || e.hung)
-	mayBeCutShort := e.stderr.truncated && !e.steps.finished
 	return e.result.Status == "ERROR" && (e.result.FinishedReason == "" || e.result.FinishedReason == "error") && (e.exit == 0 || e.exit == 3) &&
-		e.steps.ending == answered && !mayBeCutShort && !mayBeInterrupted
+		e.steps.ending == answered && !mayBeInterrupted
 }
 
 // response is the result's text, unless that is blank or has another turn's text in it.
@@ -149,7 +149,7 @@ func (e *evidence) response() string {
 // narration before it, in which "I expect the tests to pass" can look like an answer.
 func (e *evidence) reply() string {
 	t, response := &e.steps, e.response()
-	if response != "" && len(t.calls) == 0 {
+	if response != "" && len(t.calls) == 0 && t.narration == 0 {
 		return response
 	}
 	if len(t.deltas) == 0 && (t.respondedAfter || !t.respondedBefore) {

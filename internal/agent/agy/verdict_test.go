@@ -11,9 +11,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"agy-bridge/internal/agent"
-	"agy-bridge/internal/answer"
 	"agy-bridge/internal/answer/answertest"
 	"agy-bridge/internal/fault"
+	"agy-bridge/internal/rawjson"
 )
 
 // replay judges a finished turn from its output. Whole runs are in golden/.
@@ -156,7 +156,7 @@ func FuzzStream(f *testing.F) {
 			return
 		}
 		require.True(t, strings.TrimSpace(turn.Reply.Text) != "" || turn.Reply.Structured != nil, "a success needs an answer")
-		require.True(t, turn.Reply.Structured == nil || e.steps.finished && turn.Reply.Structured.IsValid(answer.Lenient), "structured output must be this turn's")
+		require.True(t, turn.Reply.Structured == nil || e.steps.finished && turn.Reply.Structured.IsValid(rawjson.Lenient), "structured output must be this turn's")
 		require.NotContains(t, "\n"+stderr, "\nAGY_ERROR:")
 
 		// No part of the output that stops short of its result is a success.

@@ -12,7 +12,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"agy-bridge/internal/agent"
-	"agy-bridge/internal/answer"
+	"agy-bridge/internal/rawjson"
 	"agy-bridge/internal/text"
 	"agy-bridge/internal/workspace"
 )
@@ -80,9 +80,9 @@ func allowRules(value jsontext.Value, depth int) (rules []string) {
 	if depth == 0 {
 		return nil
 	}
-	for _, m := range answer.Members(value) {
-		for _, item := range answer.Elements(m.Value) {
-			if rule := answer.Unquote(item); m.Name == "allow" && rule != "" {
+	for _, m := range rawjson.Members(value) {
+		for _, item := range rawjson.Elements(m.Value) {
+			if rule := rawjson.Unquote(item); m.Name == "allow" && rule != "" {
 				rules = append(rules, rule)
 			}
 			rules = append(rules, allowRules(item, depth-1)...)

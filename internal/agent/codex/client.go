@@ -12,9 +12,9 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"agy-bridge/internal/agent"
-	"agy-bridge/internal/answer"
 	"agy-bridge/internal/fault"
 	"agy-bridge/internal/proc"
+	"agy-bridge/internal/rawjson"
 	"agy-bridge/internal/workspace"
 )
 
@@ -38,7 +38,7 @@ type rpcError struct {
 }
 
 func parseMessage(line []byte) (m message) {
-	if json.Unmarshal(line, &m, answer.Lenient) != nil { // Anything else on stdout is noise.
+	if json.Unmarshal(line, &m, rawjson.Lenient) != nil { // Anything else on stdout is noise.
 		return message{oversized: line == nil}
 	}
 	return m
@@ -47,7 +47,9 @@ func parseMessage(line []byte) (m message) {
 // client is one running app-server.
 type client struct {
 	*agent.Process[message]
-	env    []string
+	env []string
+	// keys names the secrets in env that are for Codex itself, and not for its commands.
+	keys   []string
 	lastID int
 	// early holds the notifications that came while a reply was awaited.
 	early []message
@@ -70,9 +72,14 @@ func (b *backend) startClient(ctx context.Context, spec agent.Spec) (*client, *f
 		return nil, problem
 	}
 	b.mu.Lock()
-	keep := slices.Concat(b.KeepEnv, b.providerKeys)
+	c := &client{keys: slices.Clone(b.providerKeys)}
 	b.mu.Unlock()
-	c := &client{env: append(agent.Environment(os.Environ(), keep, "CODEX_", "OPENAI_"), "LOG_FORMAT=json")}
+	c.env = append(agent.Environment(os.Environ(), slices.Concat(b.KeepEnv, c.keys), "CODEX_", "OPENAI_"), "LOG_FORMAT=json")
+	for _, entry := range c.env {
+		if name, _, _ := strings.Cut(entry, "="); agent.IsSecret(entry) && (strings.HasPrefix(name, "CODEX_") || strings.HasPrefix(name, "OPENAI_")) {
+			c.keys = append(c.keys, name)
+		}
+	}
 	launch := proc.Spec{Path: program, Args: []string{"app-server"}, Dir: spec.Dirs[0], Env: c.env, OnStderr: c.readStderr}
 	if os.Getenv(apiKeyVariable) != "" {
 		launch.Args = append(launch.Args, "-c", `cli_auth_credentials_store="ephemeral"`)
@@ -99,7 +106,7 @@ func (c *client) readStderr(line string) {
 			Message string `json:"message"`
 		} `json:"fields"`
 	}
-	if json.Unmarshal([]byte(line), &entry, answer.Lenient) == nil && entry.Target != "" {
+	if json.Unmarshal([]byte(line), &entry, rawjson.Lenient) == nil && entry.Target != "" {
 		line = strings.TrimSpace(entry.Fields.Message + " " + entry.Fields.Error)
 	}
 	c.mu.Lock()
@@ -133,7 +140,7 @@ func (c *client) receive(ctx context.Context, clock *agent.Clock) (message, *fau
 	for {
 		select {
 		case <-ctx.Done():
-			return message{}, fault.Stopped(ctx)
+			return message{}, fault.Stopped()
 		case <-clock.Alarm():
 			if clock.Expired() {
 				return message{}, fault.New(fault.Timeout, "Codex was stopped, because it was still working after its timeout")
@@ -166,7 +173,7 @@ func (c *client) call(ctx context.Context, clock *agent.Clock, method string, pa
 		case json.Unmarshal(m.ID, &answers) != nil || answers != id:
 		case m.Error != nil:
 			return m.Error.explain(method)
-		case reply != nil && json.Unmarshal(m.Result, reply, answer.Lenient) != nil:
+		case reply != nil && json.Unmarshal(m.Result, reply, rawjson.Lenient) != nil:
 			return unsupported("Codex's reply to %s has a form that we do not know", method)
 		default:
 			return nil

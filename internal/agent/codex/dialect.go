@@ -8,6 +8,7 @@ import (
 
 	"agy-bridge/internal/agent"
 	"agy-bridge/internal/answer"
+	"agy-bridge/internal/rawjson"
 )
 
 // The limits of the API's strict mode.
@@ -40,7 +41,7 @@ var (
 // force a different answer: it has no maps, no optional properties and no free-form values.
 func dialect(schema *answer.Schema) (_ jsontext.Value, wrapped bool) {
 	adapted, wrapped := schema.AsObject()
-	if root := answer.Members(adapted.Source); root.Get("anyOf") != nil || root.Get("oneOf") != nil {
+	if root := rawjson.Members(adapted.Source); root.Get("anyOf") != nil || root.Get("oneOf") != nil {
 		adapted, wrapped = schema.Wrapped(), true
 	}
 	var s strictener
@@ -60,29 +61,29 @@ func (s *strictener) require(holds bool) { s.failed = s.failed || !holds }
 
 // schema adapts a subschema that lies inside depth objects.
 func (s *strictener) schema(source jsontext.Value, depth int, isRoot bool) jsontext.Value {
-	original := answer.Members(source)
+	original := rawjson.Members(source)
 	isClosed := string(original.Get("additionalProperties")) == "false"
-	var kept, moved answer.Object
+	var kept, moved rawjson.Object
 	for _, m := range original {
 		switch {
 		case m.Name == "properties":
-			kept = append(kept, answer.Member{Name: m.Name, Value: s.each(m.Value, depth+1)})
+			kept = append(kept, rawjson.Member{Name: m.Name, Value: s.each(m.Value, depth+1)})
 		case slices.Contains(answer.Definitions, m.Name) && isRoot:
-			kept = append(kept, answer.Member{Name: m.Name, Value: s.each(m.Value, 0)})
+			kept = append(kept, rawjson.Member{Name: m.Name, Value: s.each(m.Value, 0)})
 		case m.Name == "items":
-			kept = append(kept, answer.Member{Name: m.Name, Value: s.schema(m.Value, depth, false)})
+			kept = append(kept, rawjson.Member{Name: m.Name, Value: s.schema(m.Value, depth, false)})
 		case m.Name == "anyOf" || m.Name == "oneOf":
 			// Each branch is closed by itself, so none can share properties with what is beside it.
 			s.require(kept.Get("anyOf") == nil && original.Get("properties") == nil)
-			branches := answer.Elements(m.Value)
+			branches := rawjson.Elements(m.Value)
 			for i, branch := range branches {
 				branches[i] = s.schema(branch, depth, false)
 			}
-			kept = append(kept, answer.Member{Name: "anyOf", Value: answer.Array(branches...)})
+			kept = append(kept, rawjson.Member{Name: "anyOf", Value: rawjson.Array(branches...)})
 		case m.Name == "additionalProperties" && isClosed:
 			kept = append(kept, m)
 		case m.Name == "$ref":
-			s.require(strictRef().MatchString(answer.Unquote(m.Value)))
+			s.require(strictRef().MatchString(rawjson.Unquote(m.Value)))
 			kept = append(kept, m)
 		case slices.Contains(wordKeywords, m.Name) || slices.Contains(plainKeywords, m.Name) && isRefused(m):
 			moved = append(moved, m)
@@ -97,14 +98,14 @@ func (s *strictener) schema(source jsontext.Value, depth int, isRoot bool) jsont
 	}
 	if reference := kept.Get("$ref"); reference != nil { // Nothing may stand beside it.
 		s.require(moved == nil && len(kept.Without("title", "description")) == 1)
-		return answer.Object{{Name: "$ref", Value: reference}}.JSON()
+		return rawjson.Object{{Name: "$ref", Value: reference}}.JSON()
 	}
 	return answer.InWords(s.complete(kept, original, depth), moved).JSON()
 }
 
 // complete adds the type and the closing that strict mode demands, and checks that they change no answer.
-func (s *strictener) complete(kept, original answer.Object, depth int) answer.Object {
-	values := answer.Elements(kept.Get("enum"))
+func (s *strictener) complete(kept, original rawjson.Object, depth int) rawjson.Object {
+	values := rawjson.Elements(kept.Get("enum"))
 	if s.enumValues += len(values); kept.Get("const") != nil {
 		values = append(values, kept.Get("const"))
 	}
@@ -116,37 +117,37 @@ func (s *strictener) complete(kept, original answer.Object, depth int) answer.Ob
 	if !hasType(kept, "object") {
 		return kept
 	}
-	properties, required := answer.Members(kept.Get("properties")), answer.Elements(kept.Get("required"))
+	properties, required := rawjson.Members(kept.Get("properties")), rawjson.Elements(kept.Get("required"))
 	others := string(original.Get("additionalProperties"))
 	s.properties += len(properties)
 	s.require(depth < maxDepth && len(required) == len(properties) && (others == "false" || others == "" && len(properties) > 0))
 	for _, name := range required {
-		s.require(properties.Get(answer.Unquote(name)) != nil)
+		s.require(properties.Get(rawjson.Unquote(name)) != nil)
 	}
-	return kept.With("properties", properties.JSON()).With("required", answer.Array(required...)).With("additionalProperties", jsontext.Value("false"))
+	return kept.With("properties", properties.JSON()).With("required", rawjson.Array(required...)).With("additionalProperties", jsontext.Value("false"))
 }
 
 func (s *strictener) each(named jsontext.Value, depth int) jsontext.Value {
-	members := answer.Members(named)
+	members := rawjson.Members(named)
 	for i, m := range members {
 		members[i].Value = s.schema(m.Value, depth, false)
 	}
 	return members.JSON()
 }
 
-func isRefused(m answer.Member) bool {
+func isRefused(m rawjson.Member) bool {
 	switch m.Name {
 	case "pattern":
-		return lookAround().MatchString(answer.Unquote(m.Value))
+		return lookAround().MatchString(rawjson.Unquote(m.Value))
 	case "format":
-		return !slices.Contains(formats, answer.Unquote(m.Value))
+		return !slices.Contains(formats, rawjson.Unquote(m.Value))
 	case "exclusiveMinimum", "exclusiveMaximum": // In draft 4 they are booleans.
 		return m.Value.Kind() != '0' || hugeNumber().Match(m.Value)
 	}
 	return hugeNumber().Match(m.Value)
 }
 
-func hasType(schema answer.Object, name string) bool {
+func hasType(schema rawjson.Object, name string) bool {
 	return strings.Contains(string(schema.Get("type")), `"`+name+`"`)
 }
 
@@ -155,12 +156,12 @@ func typesOf(values []jsontext.Value) jsontext.Value {
 	names := map[jsontext.Kind]string{'"': "string", '0': "number", 't': "boolean", 'f': "boolean", 'n': "null", '{': "object", '[': "array"}
 	var types []jsontext.Value
 	for _, value := range values {
-		if name := answer.Quote(names[value.Kind()]); !slices.ContainsFunc(types, func(t jsontext.Value) bool { return string(t) == string(name) }) {
+		if name := rawjson.Quote(names[value.Kind()]); !slices.ContainsFunc(types, func(t jsontext.Value) bool { return string(t) == string(name) }) {
 			types = append(types, name)
 		}
 	}
 	if len(types) == 1 {
 		return types[0]
 	}
-	return answer.Array(types...)
+	return rawjson.Array(types...)
 }

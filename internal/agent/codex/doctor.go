@@ -11,14 +11,14 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"agy-bridge/internal/agent"
-	"agy-bridge/internal/answer"
 	"agy-bridge/internal/fault"
 	"agy-bridge/internal/proc"
+	"agy-bridge/internal/rawjson"
 	"agy-bridge/internal/text"
 )
 
-// Examine starts no thread, and so asks no model.
-func (b *backend) Examine(ctx context.Context) (report agent.Report) {
+// Diagnose starts no thread, and so asks no model.
+func (b *backend) Diagnose(ctx context.Context) (report agent.Report) {
 	broken := func(topic string, err *fault.Error) agent.Report {
 		return report.Add(agent.Broken, topic, text.Line(err.Message, 600), err.Hint)
 	}
@@ -60,7 +60,7 @@ func (c *client) examineAccount(ctx context.Context, clock *agent.Clock) (report
 		RequiresAuth bool           `json:"requiresOpenaiAuth"`
 	}
 	err := c.call(ctx, clock, "account/read", object{}, &account)
-	kind := answer.Unquote(answer.Members(account.Account).Get("type"))
+	kind := rawjson.Unquote(rawjson.Members(account.Account).Get("type"))
 	switch {
 	case err != nil:
 		return report.Add(agent.Caution, "sign-in", "unknown: "+err.Message, "")

@@ -8,8 +8,8 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"agy-bridge/internal/agent"
-	"agy-bridge/internal/answer"
 	"agy-bridge/internal/fault"
+	"agy-bridge/internal/rawjson"
 	"agy-bridge/internal/text"
 )
 
@@ -99,6 +99,8 @@ type evidence struct {
 
 	// answer is the last final message with no tool call after it.
 	answer string
+	// saysFinal is false for a provider that does not mark its messages as commentary or final.
+	saysFinal bool
 	// responses counts the model's, and answeredAfter is that count when the answer came.
 	responses, answeredAfter int
 	usage                    agent.Usage
@@ -116,10 +118,10 @@ type evidence struct {
 
 func (e *evidence) add(m message) {
 	var n notification
-	err := json.Unmarshal(m.Params, &n, answer.Lenient)
+	err := json.Unmarshal(m.Params, &n, rawjson.Lenient)
 	if err != nil { // The ids may come after the part that could not be read.
-		params := answer.Members(m.Params)
-		n.ThreadID, n.TurnID = answer.Unquote(params.Get("threadId")), answer.Unquote(params.Get("turnId"))
+		params := rawjson.Members(m.Params)
+		n.ThreadID, n.TurnID = rawjson.Unquote(params.Get("threadId")), rawjson.Unquote(params.Get("turnId"))
 	}
 	switch {
 	case m.Method == "account/rateLimits/updated":
@@ -127,6 +129,8 @@ func (e *evidence) add(m message) {
 	case n.ThreadID != e.thread:
 	case m.Method == "warning" && len(e.warnings) < 5:
 		e.warnings = append(e.warnings, "Codex warning: "+text.Line(n.Message, 300))
+	case m.Method == "thread/tokenUsage/updated" && n.TurnID != e.turn: // A resume replays the old figure.
+		e.threadTotal = n.TokenUsage.Total
 	case cmp.Or(n.TurnID, n.Turn.ID) != e.turn:
 	case m.Method == "turn/completed":
 		if e.end = &n.Turn; err != nil && n.Turn.Status == "" {
@@ -188,8 +192,11 @@ func (e *evidence) addItem(it item, completed bool) {
 		said.WriteString(it.Text)
 		// Commentary is forced into the schema too, so it can be valid and wrong.
 		if (it.Phase == "final_answer" || it.Phase == "") && (it.Delivery == nil || it.Delivery.Kind() == 'n') {
-			e.answer, e.answeredAfter = it.Text, e.responses
+			e.answer, e.answeredAfter, e.saysFinal = it.Text, e.responses, it.Phase != ""
 		}
+	}
+	if it.Type == "contextCompaction" && completed { // It takes a model response that is no part of the work.
+		e.responses = max(0, e.responses-1)
 	}
 	kind, isTool := toolKinds[it.Type]
 	if !isTool {
@@ -204,7 +211,7 @@ func (e *evidence) addItem(it item, completed bool) {
 	if !completed {
 		return
 	}
-	switch problem := cmp.Or(answer.Unquote(answer.Members(it.Error).Get("message")), answer.Unquote(it.Error)); {
+	switch problem := cmp.Or(rawjson.Unquote(rawjson.Members(it.Error).Get("message")), rawjson.Unquote(it.Error)); {
 	case it.Status == "declined":
 		call.Outcome, call.Problem = agent.Refused, call.String()
 	case call.ExitCode != nil && *call.ExitCode >= 0 || (it.Status == "completed" || it.Status == "") && problem == "":

@@ -22,8 +22,9 @@ type userConfig struct {
 	Servers map[string]struct {
 		Command string `json:"command"`
 	} `json:"mcp_servers"`
-	Provider  string `json:"model_provider"`
-	Providers map[string]struct {
+	RootMarkers []string `json:"project_root_markers"`
+	Provider    string   `json:"model_provider"`
+	Providers   map[string]struct {
 		EnvKey     string            `json:"env_key"`
 		EnvHeaders map[string]string `json:"env_http_headers"`
 	} `json:"model_providers"`
@@ -50,7 +51,7 @@ func (c *client) readConfig(ctx context.Context, clock *agent.Clock, spec agent.
 func (u userConfig) providerKeys() []string {
 	provider := u.Providers[u.Provider]
 	names := append(slices.Collect(maps.Values(provider.EnvHeaders)), provider.EnvKey)
-	return slices.DeleteFunc(names, func(name string) bool { return os.Getenv(name) == "" })
+	return slices.DeleteFunc(names, func(name string) bool { return name == "" })
 }
 
 // checkSandbox runs a command that does nothing. Where the sandbox cannot start, every
@@ -93,14 +94,11 @@ type policy struct {
 
 // newPolicy pins everything that could widen the sandbox. It never sends a cwd: in
 // thread/start, that would save the repository as trusted in the user's configuration.
-func newPolicy(spec agent.Spec, user userConfig, env []string) policy {
+func newPolicy(spec agent.Spec, user userConfig, keys []string) policy {
 	hidden := object{}
-	for _, entry := range env {
-		name, _, _ := strings.Cut(entry, "=")
-		isOwn := strings.HasPrefix(name, "CODEX_") || strings.HasPrefix(name, "OPENAI_")
-		if isOwn && agent.IsSecret(entry) || slices.Contains(user.providerKeys(), name) {
-			hidden[name] = ""
-		}
+	// Codex also loads variables from a .env of its own, so these are blanked whether we have them or not.
+	for _, name := range slices.Concat(keys, user.providerKeys(), []string{"OPENAI_API_KEY", apiKeyVariable}) {
+		hidden[name] = ""
 	}
 	servers := object{}
 	config := object{
@@ -126,7 +124,13 @@ func newPolicy(spec agent.Spec, user userConfig, env []string) policy {
 
 	// Any deny entry also stops the user's allow rules from running commands unconfined.
 	base, files := ":read-only", object{filepath.Join(home(), "auth.json"): "deny"}
+	if dotEnv := filepath.Join(home(), ".env"); workspace.Exists(dotEnv) {
+		files[dotEnv] = "deny"
+	}
 	if spec.Access == agent.Sandboxed {
+		for _, dir := range append([]string{home()}, spec.Protected...) {
+			files[workspace.Resolve(dir)] = "read"
+		}
 		base, p.writable = ":workspace", slices.Concat(spec.Dirs[1:], buildCaches())
 		for _, dir := range p.writable {
 			files[dir] = "write"
@@ -143,14 +147,17 @@ func newPolicy(spec agent.Spec, user userConfig, env []string) policy {
 		// All of these run on the host, or bring MCP servers of their own.
 		"features.hooks": false, "notify": []string{}, "features.plugins": false, "features.apps": false,
 	})
-	p.distrustProject(config)
+	p.distrustProject(config, user)
 	return p
 }
 
 // distrustProject keeps Codex from loading the workspace's .codex. That drops AGENTS.md
 // too, so it is done only when there is a .codex.
-func (p *policy) distrustProject(config object) {
+func (p *policy) distrustProject(config object, user userConfig) {
 	levels := workspace.UpToGitRoot(p.spec.Dirs[0])
+	if slices.ContainsFunc(user.RootMarkers, func(marker string) bool { return marker != ".git" }) { // The project may then start anywhere.
+		levels = workspace.Ancestors(p.spec.Dirs[0])
+	}
 	if !slices.ContainsFunc(levels, func(level string) bool {
 		dir := filepath.Join(level, ".codex")
 		entries, err := os.ReadDir(dir)

@@ -1,9 +1,9 @@
 package codex
 
 import (
-	"cmp"
 	"context"
 	"maps"
+	"os"
 	"slices"
 	"strings"
 	"time"
@@ -26,6 +26,8 @@ type session struct {
 	// thread is the id, once it is open. It can be resumed only after a turn has begun in it.
 	thread string
 	begun  bool
+	// total is the thread's latest count of tokens.
+	total tokens
 
 	// schema is the copy that Codex gets. It is nil when the schema goes in words.
 	schema  jsontext.Value
@@ -34,17 +36,18 @@ type session struct {
 
 func (s *session) Ask(ctx context.Context, message agent.Message, limit time.Duration, observer agent.Observer) agent.Turn {
 	clock := agent.NewClock(limit)
-	e := &evidence{observer: observer}
+	e := &evidence{observer: observer, threadTotal: s.total}
 	if s.thread == "" {
 		e.stopped = s.open(ctx, clock)
 	}
 	if e.stopped == nil {
 		clock.Start()
 		if s.run(ctx, clock, message, e); s.schema != nil && e.refusedSchema() { // Nothing has run.
-			s.schema, s.wrapped, e = nil, false, &evidence{observer: observer}
+			s.schema, s.wrapped, e = nil, false, &evidence{observer: observer, threadTotal: e.threadTotal}
 			s.run(ctx, clock, message, e)
 		}
 	}
+	s.total = e.threadTotal
 	e.toolErrors = s.client.takeToolErrors()
 	turn := e.judge()
 	turn.Elapsed, turn.Reply.Wrapped, turn.Warnings = clock.Elapsed(), s.wrapped, append(turn.Warnings, s.policy.warnings...)
@@ -67,14 +70,17 @@ func (s *session) open(ctx context.Context, clock *agent.Clock) *fault.Error {
 	if err != nil {
 		return err
 	}
-	s.policy = newPolicy(s.spec, user, s.client.env)
+	s.policy = newPolicy(s.spec, user, s.client.keys)
 	method, params := "thread/start", maps.Clone(s.policy.params)
 	if s.spec.Conversation != "" {
 		method = "thread/resume"
 		maps.Copy(params, object{"threadId": s.spec.Conversation, "cwd": s.spec.Dirs[0], "excludeTurns": true})
 	}
 	var reply threadReply
-	if err := cmp.Or(s.client.call(ctx, clock, method, params, &reply), s.policy.verify(reply)); err != nil {
+	if err := s.client.call(ctx, clock, method, params, &reply); err != nil {
+		return err
+	}
+	if err := s.policy.verify(reply); err != nil {
 		return err
 	}
 	if s.spec.Conversation != "" && reply.Thread.ID != s.spec.Conversation {
@@ -93,7 +99,7 @@ func (s *session) connect(ctx context.Context, clock *agent.Clock) (userConfig, 
 		}
 		user, err := s.client.readConfig(ctx, clock, s.spec)
 		withheld := slices.DeleteFunc(user.providerKeys(), func(name string) bool {
-			return slices.ContainsFunc(s.client.env, func(entry string) bool { return strings.HasPrefix(entry, name+"=") })
+			return os.Getenv(name) == "" || slices.ContainsFunc(s.client.env, func(entry string) bool { return strings.HasPrefix(entry, name+"=") })
 		})
 		if err != nil || len(withheld) == 0 || restarted {
 			return user, err
@@ -117,9 +123,9 @@ func (s *session) run(ctx context.Context, clock *agent.Clock, message agent.Mes
 	case s.spec.Schema != nil && s.schema == nil && !message.Repair:
 		note = s.spec.Schema.Instruction()
 	case message.Repair:
-		note = "Reply with the corrected answer as JSON, and nothing else."
+		note = agent.RepairInWords
 	}
-	params := object{"threadId": s.thread, "input": []object{{"type": "text", "text": message.With(note)}}}
+	params := object{"threadId": s.thread, "input": []object{{"type": "text", "text": message.Join(note)}}}
 	if s.spec.Effort != "" {
 		params["effort"] = s.spec.Effort
 	}
@@ -132,7 +138,7 @@ func (s *session) run(ctx context.Context, clock *agent.Clock, message agent.Mes
 		} `json:"turn"`
 	}
 	if ctx.Err() != nil {
-		e.stopped = fault.Stopped(ctx)
+		e.stopped = fault.Stopped()
 		return
 	}
 	// Once it is sent the turn may run, so a cancel waits a moment for the id by which to interrupt it.

@@ -3,6 +3,7 @@ package codex
 import (
 	"cmp"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -12,47 +13,64 @@ import (
 	"agy-bridge/internal/agent"
 	"agy-bridge/internal/answer"
 	"agy-bridge/internal/fault"
+	"agy-bridge/internal/rawjson"
 	"agy-bridge/internal/text"
 )
 
 // judge is the one place that decides what became of a turn.
 func (e *evidence) judge() agent.Turn {
 	turn := agent.Turn{Tools: slices.Concat(e.tools, unstartedTools(e.toolErrors)), Usage: e.usage, Warnings: e.warnings}
-	// Only a tool call makes the model respond again, and Codex shows no item for a command that its sandbox refuses at once.
-	hidTools := len(turn.Tools) == 0 && e.responses > 1
-	hasAnswer := strings.TrimSpace(e.answer) != "" && e.responses <= e.answeredAfter+1
-	switch {
-	case e.stopped != nil:
-		turn.Err = e.stopped
-	case e.unreadable != "":
-		turn.Err = unsupported("Codex's %s has a form that we do not know", e.unreadable)
-	case e.end.Status == "interrupted":
-		turn.Err = fault.New(fault.Cancelled, "something else interrupted Codex")
-	case e.end.Status == "failed":
-		turn.Err = e.end.Error.explain(e.limits)
-		turn.Err.Retryable = turn.Err.Retryable && (e.responses == 0 || len(turn.Tools) > 0)
-	case e.end.Status != "completed":
-		turn.Err = unsupported("Codex ended the turn as %q", e.end.Status)
-	case !hasAnswer:
-		turn.Err = agent.NoAnswer("Codex", turn.Tools, "")
-	default:
+	turn.Err = e.failure(turn.Tools)
+	// Only a tool call makes Codex ask the model again, and it shows no item for a command that its sandbox refuses at once.
+	hidTool := len(turn.Tools) == 0 && (e.responses > 1 || e.responses == 1 && turn.Err != nil && turn.Err.Code != fault.NoAnswer)
+	if turn.Err == nil {
 		turn.Text, turn.Reply = e.answer, answer.Reply{Text: e.answer}
-		if warning := agent.UnfinishedWarning(turn.Tools); warning != "" {
-			turn.Warnings = append(turn.Warnings, warning)
+		turn.Warnings = append(turn.Warnings, e.caveats(turn.Tools, hidTool)...)
+	} else {
+		messages := make([]string, len(e.said))
+		for i, said := range e.said {
+			messages[i] = said.String()
 		}
-		if hidTools {
-			turn.Warnings = append(turn.Warnings, "Codex seems to have tried a tool but shows none, as when its sandbox refuses a command; the answer may rest on nothing")
+		if turn.Text = strings.Join(messages, "\n"); turn.Err.Code == fault.OutputTooLarge {
+			turn.Text = text.Clip(turn.Text, agent.MaxOversizeText)
 		}
-		return turn
 	}
-	messages := make([]string, len(e.said))
-	for i, said := range e.said {
-		messages[i] = said.String()
-	}
-	if turn.Text = strings.Join(messages, "\n"); turn.Err.Code == fault.OutputTooLarge {
-		turn.Text = text.Clip(turn.Text, agent.MaxOversizeText)
+	if hidTool { // It may have written files before it was refused, so the call is not safe to repeat.
+		turn.Tools = []agent.ToolCall{{Kind: agent.Other, Outcome: agent.Unfinished}}
 	}
 	return turn
+}
+
+func (e *evidence) failure(tools []agent.ToolCall) *fault.Error {
+	switch {
+	case e.stopped != nil:
+		return e.stopped
+	case e.unreadable != "":
+		return unsupported("Codex's %s has a form that we do not know", e.unreadable)
+	case e.end.Status == "interrupted":
+		return fault.New(fault.Cancelled, "something else interrupted Codex")
+	case e.end.Status == "failed":
+		return e.end.Error.explain(e.limits)
+	case e.end.Status != "completed":
+		return unsupported("Codex ended the turn as %q", e.end.Status)
+	case strings.TrimSpace(e.answer) == "" || e.responses > e.answeredAfter+1: // A later response means that a tool ran after the answer.
+		return agent.NoAnswer("Codex", tools, "")
+	default:
+		return nil
+	}
+}
+
+func (e *evidence) caveats(tools []agent.ToolCall, hidTool bool) (caveats []string) {
+	if warning := agent.UnfinishedWarning(tools); warning != "" {
+		caveats = append(caveats, warning)
+	}
+	if hidTool {
+		caveats = append(caveats, "Codex seems to have tried a tool but shows none, as when its sandbox refuses a command; the answer may rest on nothing")
+	}
+	if e.responses == 0 && !e.saysFinal {
+		caveats = append(caveats, "this model provider marks no message as final and reports no usage, so a forecast before a refused command could pass for the answer")
+	}
+	return caveats
 }
 
 // unstartedTools makes tool calls of the errors that only stderr shows.
@@ -80,8 +98,9 @@ type turnError struct {
 }
 
 const (
-	signInHint = "Ask the user to run `codex login`, or to check CODEX_API_KEY."
-	modelHint  = "Leave model and effort out, or pick a model from agy://status."
+	signInHint  = "Ask the user to run `codex login`, or to check CODEX_API_KEY."
+	blockedHint = "OpenAI's policy blocked the request. The same prompt will fail again."
+	modelHint   = "Leave model and effort out, or pick a model from agy://status."
 )
 
 // causes classifies Codex's errors. The first row that matches wins, and an empty pattern matches anything.
@@ -97,37 +116,42 @@ var causes = []struct {
 	{name: `\w+ 407`, code: fault.AgyFailed, hint: "Ask the user to check the proxy and its credentials."},
 	{name: `modelNotFound`, code: fault.InvalidArgument, hint: modelHint},
 	{name: `contextWindowExceeded`, code: fault.AgyFailed, hint: "Start a new conversation, with less to read."},
-	{name: `cyberPolicy`, code: fault.AgyFailed, hint: "OpenAI's policy blocked the request. The same prompt will fail again."},
+	{name: `cyberPolicy`, code: fault.AgyFailed, hint: blockedHint},
 	{name: `rateLimitExceeded|internalServerError|serverOverloaded|(httpConnectionFailed|response\w+)( (408|429|5\d\d))?`, code: fault.Unavailable},
-	{text: `stream disconnected before completion`, code: fault.Unavailable},
 	{text: `max_output_tokens`, code: fault.OutputTooLarge},
+	{text: `content_filter`, code: fault.AgyFailed, hint: blockedHint},
+	{text: `stream disconnected before completion`, code: fault.Unavailable},
 	{text: `Missing environment variable`, code: fault.Unauthenticated, hint: "Ask the user to set that variable for agy-bridge."},
 	{text: `model_not_found|model\b.*\b(not supported|does not exist)|reasoning\.effort`, code: fault.InvalidArgument, hint: modelHint},
 }
 
 func (t turnError) explain(limits rateLimits) *fault.Error {
-	name := answer.Unquote(t.Info)
-	if info := answer.Members(t.Info); len(info) == 1 {
+	name := rawjson.Unquote(t.Info)
+	if info := rawjson.Members(t.Info); len(info) == 1 {
 		name = info[0].Name
-		if status := answer.Members(info[0].Value).Get("httpStatusCode"); status.Kind() == '0' {
+		if status := rawjson.Members(info[0].Value).Get("httpStatusCode"); status.Kind() == '0' {
 			name += " " + string(status)
 		}
 	}
 	failure := fault.New(fault.AgyFailed, "Codex: %s", cmp.Or(t.Message, name, "the turn failed"))
 	for _, row := range causes {
 		// These compile on demand: failures are rare, and start-up is not.
-		if agent.Pattern(`^(`+cmp.Or(row.name, ".*")+`)$`)().MatchString(name) && agent.Pattern(row.text)().MatchString(t.Message) {
+		if regexp.MustCompile(`^(`+cmp.Or(row.name, ".*")+`)$`).MatchString(name) && regexp.MustCompile(row.text).MatchString(t.Message) {
 			failure = fault.New(row.code, "%s", failure.Message)
 			failure.Hint = cmp.Or(row.hint, failure.Hint)
 			break
 		}
 	}
+	if failure.Code != fault.QuotaExhausted {
+		return failure
+	}
+	wait := 0
 	for _, w := range []*window{limits.Primary, limits.Secondary} {
-		if failure.Code == fault.QuotaExhausted && w != nil && w.UsedPercent >= 100 {
-			failure.RetryAfterSeconds = max(failure.RetryAfterSeconds, int(w.ResetsAt-time.Now().Unix()))
+		if w != nil && w.UsedPercent >= 100 {
+			wait = max(wait, int(w.ResetsAt-time.Now().Unix()))
 		}
 	}
-	return failure
+	return fault.Limited(failure.Message, wait)
 }
 
 // explain names the failure of a request.

@@ -11,9 +11,9 @@ import (
 	"github.com/santhosh-tekuri/jsonschema/v6/kind"
 )
 
-// correct mends the few things that the library gets wrong, and makes recursive unions
+// patchLibrary mends the few things that the library gets wrong, and makes recursive unions
 // fast. The library still checks every keyword: we only add to its checks, or call them.
-func (v *validator) correct(anchored []node) error {
+func (v *validator) patchLibrary(anchored []node) error {
 	nodes := slices.Collect(maps.Keys(reach(append(anchored, v.root), subschemas)))
 	var unevaluated []node
 	dynamic := false

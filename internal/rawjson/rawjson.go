@@ -1,4 +1,6 @@
-package answer
+// Package rawjson takes JSON apart and puts it together again, without decoding it. A trip
+// through Go values would round numbers and sort keys.
+package rawjson
 
 import (
 	"bytes"
@@ -139,8 +141,8 @@ func Unquote(value jsontext.Value) string {
 	return string(s)
 }
 
-// child returns a member of an object or an item of an array, or nil.
-func child(container jsontext.Value, token string) jsontext.Value {
+// Child returns a member of an object or an item of an array, or nil.
+func Child(container jsontext.Value, token string) jsontext.Value {
 	items := Elements(container)
 	if index, err := strconv.Atoi(token); err == nil && index >= 0 && index < len(items) {
 		return items[index]
