@@ -32,7 +32,8 @@ func sent(t *testing.T, w agytest.Workspace, method string) (params args) {
 			Method string
 			Params args
 		}
-		if require.NoError(t, json.Unmarshal([]byte(entry.Message), &request)); request.Method == method {
+		require.NoError(t, json.Unmarshal([]byte(entry.Message), &request))
+		if request.Method == method {
 			params = request.Params
 		}
 	}

@@ -121,7 +121,8 @@ func TestExamplesRun(t *testing.T) {
 		require.NoError(t, json.Unmarshal([]byte(local), &arguments))
 
 		got := c.call(arguments)
-		if calls, lastRun = calls+1, got.RunID; got.Status == bridge.Running {
+		calls, lastRun = calls+1, got.RunID
+		if got.Status == bridge.Running {
 			got = c.call(args{"runId": lastRun})
 		}
 		switch {

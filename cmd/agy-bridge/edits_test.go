@@ -120,7 +120,8 @@ func TestAKilledServersIsolatedWorkIsKept(t *testing.T) {
 			conversation := *c.call(poll).ConversationID
 			require.NoError(t, c.process.Kill())
 
-			if c = m.serve(); next == "follow up" {
+			c = m.serve()
+			if next == "follow up" {
 				assert.Len(t, c.call(in(w, args{"conversationId": conversation})).ok().EditedFiles, 4)
 			}
 			got := c.call(args{"runId": poll["runId"]})

@@ -42,7 +42,8 @@ var (
 const prebuiltVariable = "AGYTEST_PREBUILT"
 
 func TestMain(m *testing.M) {
-	if releaseDir, testDir = os.Getenv(prebuiltVariable), os.Getenv(prebuiltVariable); releaseDir != "" {
+	releaseDir, testDir = os.Getenv(prebuiltVariable), os.Getenv(prebuiltVariable)
+	if releaseDir != "" {
 		os.Exit(m.Run())
 	}
 	dir, err := os.MkdirTemp("", "agy-bridge-test-")

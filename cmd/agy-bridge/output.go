@@ -67,7 +67,8 @@ func explain(err *fault.Error) error {
 	for _, violation := range err.Violations {
 		remark("  %s", violation)
 	}
-	if remark("hint: %s", inFlags(err.Hint)); isMisuse {
+	remark("hint: %s", inFlags(err.Hint))
+	if isMisuse {
 		return misuse
 	}
 	return failure

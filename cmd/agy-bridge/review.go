@@ -60,11 +60,13 @@ func (r *reviewer) review(config bridge.Config, words []string) error {
 	if slices.Contains(words, "") { // It is most likely an unset variable, and HEAD would be the wrong change.
 		return errors.New("the revision is empty")
 	}
-	if config.Idle = 0; !r.flags.Changed("timeout") {
+	config.Idle = 0
+	if !r.flags.Changed("timeout") {
 		config.Timeout = min(reviewTimeout, config.MaxTimeout)
 	}
 	r.request.Prompt, r.request.JSONSchemaFile, r.request.Diff = bridge.ReviewPrompt, bridge.ReviewSchema, cmp.Or(strings.Join(words, ""), "HEAD")
-	if r.request.Isolate, r.request.ReadOnly = &r.isolate, new(!r.isolate); r.isolate {
+	r.request.Isolate, r.request.ReadOnly = &r.isolate, new(!r.isolate)
+	if r.isolate {
 		r.request.Prompt += " You may search the code and run its tests."
 	}
 	if r.focus != "" {
@@ -102,7 +104,8 @@ func (r *reviewer) show(result bridge.Result) error {
 			}
 		}
 	}
-	if remark("verdict: %s, with %d finding(s)", review.Verdict, len(review.Findings)); fails {
+	remark("verdict: %s, with %d finding(s)", review.Verdict, len(review.Findings))
+	if fails {
 		return notPassed
 	}
 	return nil

@@ -156,7 +156,8 @@ func (r *runner) resumeCommand(request bridge.Request, conversation string) stri
 			}
 		}
 	})
-	if command = append(command, "Carry on where you stopped."); len(r.options.agy.Flags) > 0 {
+	command = append(command, "Carry on where you stopped.")
+	if len(r.options.agy.Flags) > 0 {
 		command = append(append(command, "--"), r.options.agy.Flags...)
 	}
 	for i, word := range command {

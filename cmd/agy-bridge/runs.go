@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"text/tabwriter"
 	"time"
@@ -51,11 +52,12 @@ func listRuns(b *bridge.Bridge, since time.Duration, asJSON bool) error {
 	for run, err := range b.Runs() {
 		if err != nil {
 			remark("warning: %v", err)
-		} else if since > 0 && time.Since(run.Started) > since {
-			break
-		} else {
-			listed = append(listed, run)
+			continue
 		}
+		if since > 0 && time.Since(run.Started) > since {
+			break
+		}
+		listed = append(listed, run)
 	}
 	var out strings.Builder
 	if !asJSON {
@@ -77,8 +79,7 @@ func writeTable(out *strings.Builder, listed []runs.Run) {
 	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
 	fmt.Fprintln(table, "RUN\tSTARTED\tAGENT\tOUTCOME\tTOKENS\tSECONDS\tPROMPT")
 	var tokens int64
-	for i := len(listed) - 1; i >= 0; i-- {
-		run := listed[i]
+	for _, run := range slices.Backward(listed) {
 		outcome := strings.ToLower(run.Status)
 		if run.Code != "" {
 			outcome = run.Code

@@ -120,7 +120,8 @@ func TestSoakKilledServers(t *testing.T) {
 					arguments := in(w, []args{{}, {"isolate": true}, {"readOnly": true}, {"conversationId": "shared", "isolate": true}, {"items": []string{"a"}}}[r.IntN(5)])
 					arguments["wait"], arguments["jsonSchema"] = 0, person
 					got := c.call(arguments)
-					if alive = got.RunID != ""; alive {
+					alive = got.RunID != ""
+					if alive {
 						mu.Lock()
 						accepted = append(accepted, got)
 						mu.Unlock()

@@ -91,7 +91,8 @@ func StartProcess[E any](o Options, spec proc.Spec, parse func(line []byte) E) (
 				if o.Tap != nil {
 					tap(Stdout, string(line))
 				}
-				if line = WithoutEscapes(line); len(line) > 0 {
+				line = WithoutEscapes(line)
+				if len(line) > 0 {
 					events <- parse(line)
 				}
 			}

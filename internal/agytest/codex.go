@@ -31,7 +31,8 @@ func (p *player) serveAsCodex(methods map[string][][]Cue) {
 		if lists := methods[request.Method]; lists != nil {
 			cues = lists[min(count[request.Method], len(lists)-1)]
 		}
-		if count[request.Method]++; request.Method == "turn/start" {
+		count[request.Method]++
+		if request.Method == "turn/start" {
 			p.step++
 		}
 		if len(cues) == 0 || cues[0].Reply == nil && cues[0].Refuse == nil && cues[0].Exit == nil {

@@ -61,7 +61,8 @@ func Main() {
 		}
 		cues := next(script.Turns, Received, Says("ok"))
 		p.message = line.Message.Content
-		if here.note(Entry{Kind: Received, Message: p.message}); !script.Verbatim {
+		here.note(Entry{Kind: Received, Message: p.message})
+		if !script.Verbatim {
 			p.perform(Cue{Step: raw(`{"state":"DONE","step_type":"user_input"}`)})
 		}
 		p.play(cues)

@@ -96,7 +96,8 @@ func bundle(root *document, fragment string, allowed Folders) (jsontext.Value, *
 	var defs rawjson.Object
 	for i, size := 1, len(whole); i < len(b.targets) && b.err == nil; i++ {
 		defs = append(defs, rawjson.Member{Name: b.names[b.targets[i]], Value: b.copy(b.targets[i])})
-		if size += len(defs[i-1].Value); size > maxSchemaBytes {
+		size += len(defs[i-1].Value)
+		if size > maxSchemaBytes {
 			return nil, invalid("is over %d bytes once all that it refers to is copied in", maxSchemaBytes)
 		}
 	}
@@ -176,7 +177,8 @@ func (b *bundler) copy(t target) jsontext.Value {
 		}
 		if reference := schema.Get("$ref"); reference.Kind() == '"' && b.err == nil {
 			if to, ours := b.follow(t.document, rawjson.Unquote(reference)); ours {
-				if schema = schema.With("$ref", rawjson.Quote(b.address(to))); at == "" {
+				schema = schema.With("$ref", rawjson.Quote(b.address(to)))
+				if at == "" {
 					b.forwards[t] = to
 				}
 			}
@@ -215,7 +217,8 @@ func (b *bundler) follow(from *document, reference string) (_ target, ours bool)
 	if !filepath.IsAbs(path) {
 		path = filepath.Join(filepath.Dir(from.path), path)
 	}
-	if path = workspace.Resolve(path); b.documents[path] == nil {
+	path = workspace.Resolve(path)
+	if b.documents[path] == nil {
 		content, err := b.allowed.read(path)
 		if err != nil {
 			b.err = unreadable(path, err)

@@ -80,7 +80,8 @@ func (f flattener) flatten(err *jsonschema.ValidationError) []problem {
 		problems = closest(branches, len(self.path))
 	default:
 		for _, cause := range err.Causes {
-			if problems = append(problems, f.flatten(cause)...); len(problems) > 10*maxViolations {
+			problems = append(problems, f.flatten(cause)...)
+			if len(problems) > 10*maxViolations {
 				problems = earliest(problems)
 			}
 		}

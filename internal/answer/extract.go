@@ -105,7 +105,8 @@ func bracketed(text []byte) int {
 		case c == '{' || c == '[' || c == '(':
 			depth++
 		case c == '}' || c == ']' || c == ')': // The last one closes a range such as [0, n).
-			if depth--; depth == 0 {
+			depth--
+			if depth == 0 {
 				return i + 1
 			}
 		}
@@ -141,7 +142,8 @@ func readCode(text []byte, mayOpenFence bool) (jsontext.Value, int) {
 	}
 	end := len(opening[0])
 	for line := range bytes.Lines(body) {
-		if end += len(line); bytes.HasSuffix(bytes.TrimSpace(line), fence) { // The code itself can have a fence in mid-line.
+		end += len(line)
+		if bytes.HasSuffix(bytes.TrimSpace(line), fence) { // The code itself can have a fence in mid-line.
 			return nil, end - 1
 		}
 	}

@@ -44,7 +44,8 @@ func Load(ctx context.Context, reference string, allowed Folders) (*Schema, *fau
 			return schema, problem
 		}
 	}
-	if source, problem = bundle(newDocument(path, source), fragment, allowed); problem != nil {
+	source, problem = bundle(newDocument(path, source), fragment, allowed)
+	if problem != nil {
 		return nil, problem
 	}
 	return Compile(ctx, source)

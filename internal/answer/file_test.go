@@ -74,16 +74,16 @@ func TestSchemaFilesBecomeOnePiece(t *testing.T) {
 }
 
 func TestBadSchemaFilesSayWhy(t *testing.T) {
-	bomb := "a0: &a0 [x, x]\n"
+	bomb := []byte("a0: &a0 [x, x]\n")
 	for i := range 40 {
-		bomb += fmt.Sprintf("a%d: &a%[1]d [*a%d, *a%[2]d]\n", i+1, i)
+		bomb = fmt.Appendf(bomb, "a%d: &a%[1]d [*a%d, *a%[2]d]\n", i+1, i)
 	}
 	for says, contents := range map[string]files{
 		"line 2":                  {"a.yaml": "type: object\n\trequired: [a]"},
 		"line 3: the key":         {"a.yaml": "type: object\n\ntype: array"},
 		"a second document":       {"a.yaml": "type: object\n---\ntype: array"},
 		"no meaning in JSON":      {"a.yaml": "maximum: .inf"},
-		"too large":               {"a.yaml": bomb},
+		"too large":               {"a.yaml": string(bomb)},
 		"inside its own anchor":   {"a.yaml": "items: &a {items: *a}"},
 		"whole API description":   {"a.yaml": "openapi: 3.1.0"},
 		"a cycle of references":   {"a.yaml": "items: {$ref: b.json}", "b.json": `{"$ref":"c.json"}`, "c.json": `{"$ref":"b.json"}`},

@@ -25,7 +25,8 @@ func (v *validator) patchLibrary(anchored []node) error {
 		if n.UnevaluatedProperties != nil || n.UnevaluatedItems != nil {
 			unevaluated = append(unevaluated, n)
 		}
-		if v.size++; n.Enum != nil {
+		v.size++
+		if n.Enum != nil {
 			v.size += len(n.Enum.Values)
 		}
 		dynamic = dynamic || n.DynamicRef != nil || n.RecursiveRef != nil
@@ -75,7 +76,8 @@ type rememberedRef struct {
 
 func (r rememberedRef) Validate(ctx *jsonschema.ValidatorContext, value any) {
 	m, v := r.memory, reflect.ValueOf(value)
-	if m.followed++; v.Kind() != reflect.Map && (v.Kind() != reflect.Slice || v.Len() == 0) {
+	m.followed++
+	if v.Kind() != reflect.Map && (v.Kind() != reflect.Slice || v.Len() == 0) {
 		ctx.AddErr(ctx.Validate(r.target, value, nil))
 		return
 	}

@@ -41,7 +41,8 @@ var counts = map[string]func(node) *int{
 }
 
 func (o *outline) add(at jsontext.Pointer, value any) error {
-	if o.pointerBytes += len(at); o.pointerBytes > maxPointerBytes {
+	o.pointerBytes += len(at)
+	if o.pointerBytes > maxPointerBytes {
 		return fmt.Errorf("the JSON pointers to its parts add up to over %d bytes", maxPointerBytes)
 	}
 	switch value := value.(type) {

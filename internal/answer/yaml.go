@@ -43,7 +43,8 @@ type converter struct {
 func (c *converter) convert(node *yaml.Node) (value jsontext.Value, err error) {
 	switch node.Kind {
 	case yaml.AliasNode:
-		if value = c.anchors[node.Alias]; value == nil && node.Alias.Kind == yaml.ScalarNode { // Its anchor is on a key.
+		value = c.anchors[node.Alias]
+		if value == nil && node.Alias.Kind == yaml.ScalarNode { // Its anchor is on a key.
 			value, err = scalar(node.Alias)
 		} else if value == nil {
 			err = fmt.Errorf("line %d: the alias *%s is inside its own anchor; use $ref", node.Line, node.Value)
@@ -61,7 +62,8 @@ func (c *converter) convert(node *yaml.Node) (value jsontext.Value, err error) {
 	default:
 		value, err = scalar(node)
 	}
-	if c.written += len(value); c.written > maxExpandedBytes && err == nil {
+	c.written += len(value)
+	if c.written > maxExpandedBytes && err == nil {
 		err = fmt.Errorf("line %d: its aliases or its nesting make it too large", node.Line)
 	}
 	if node.Anchor != "" {

@@ -216,7 +216,8 @@ func (c *call) recordConversation(conversation string) {
 	if conversation == "" || slices.Contains(c.conversations, conversation) {
 		return
 	}
-	if c.conversations = append(c.conversations, conversation); conversation != c.request.ConversationID {
+	c.conversations = append(c.conversations, conversation)
+	if conversation != c.request.ConversationID {
 		c.lockNew(conversation)
 	}
 	note := runs.Conversation{Inherited: c.plan.inherited()}

@@ -36,10 +36,10 @@ func (b *Bridge) collect(ctx context.Context, request Request, progress func(str
 	waiting, cancel := withWait(ctx, request.Wait)
 	defer cancel()
 	for lastSaid, lastBeat := "", time.Now(); ; {
-		_, result, err := b.load(request.RunID)
+		result, err := b.load(request.RunID)
 		if err == nil && result.Status == Running && !b.store().Alive(request.RunID) {
 			b.recoverRun(ctx, request.RunID)
-			_, result, err = b.load(request.RunID)
+			result, err = b.load(request.RunID)
 		}
 		switch {
 		case err != nil:
@@ -67,15 +67,15 @@ func (b *Bridge) collect(ctx context.Context, request Request, progress func(str
 }
 
 // load reads the record of a run that this server may see.
-func (b *Bridge) load(id string) (runs.Run, Result, *fault.Error) {
+func (b *Bridge) load(id string) (Result, *fault.Error) {
 	record, result, err := b.read(id)
 	switch {
 	case errors.Is(err, runs.ErrUnknown) || err == nil && !b.maySee(record):
-		return record, Result{}, badArgument("runId", "is unknown: %v", runs.ErrUnknown).WithHint("Check runId against agy://runs.")
+		return Result{}, badArgument("runId", "is unknown: %v", runs.ErrUnknown).WithHint("Check runId against agy://runs.")
 	case err != nil:
-		return record, Result{}, fault.New(fault.AgyFailed, "%v", err).WithHint("Other runs are not affected. If a newer agy-bridge wrote it, use that one.")
+		return Result{}, fault.New(fault.AgyFailed, "%v", err).WithHint("Other runs are not affected. If a newer agy-bridge wrote it, use that one.")
 	}
-	return record, result, nil
+	return result, nil
 }
 
 func (b *Bridge) read(id string) (_ runs.Run, result Result, _ error) {
@@ -119,7 +119,8 @@ func (b *Bridge) recoverRun(ctx context.Context, id string) bool {
 	}
 
 	// Only the agent could write in a copy, so its patch can still be made. The workspace itself may have moved on.
-	if result = asCancelled(record, result); hasCopy {
+	result = asCancelled(record, result)
+	if hasCopy {
 		for i, path := range result.EditedFiles {
 			if name, inside := workspace.Relative(record.Root, path); inside {
 				result.EditedFiles[i] = filepath.Join(made.Root, name)

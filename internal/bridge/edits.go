@@ -158,7 +158,8 @@ func (e edits) addChanges(ctx context.Context, r *Result, patch string, turns []
 	if len(elsewhere) > 0 {
 		r.warn("the patch leaves out files that were written outside the tracked files: " + text.List(elsewhere))
 	}
-	if r.EditedFiles = append(r.EditedFiles, elsewhere...); len(r.EditedFiles) > maxEditedFiles {
+	r.EditedFiles = append(r.EditedFiles, elsewhere...)
+	if len(r.EditedFiles) > maxEditedFiles {
 		r.EditedFiles = r.EditedFiles[:maxEditedFiles]
 		r.warn(cutShortWarning)
 	}
@@ -184,7 +185,8 @@ func (t watchedTree) addChanges(ctx context.Context, r *Result, patch string, wr
 	}
 	changes, err := t.changes(ctx, patch, written)
 	names := slices.Concat(changes.Patched, changes.LeftOut)
-	switch r.warn(changes.Warnings...); {
+	r.warn(changes.Warnings...)
+	switch {
 	case err != nil:
 		names = written
 		r.warn(untrackedWarning(t.root, err))

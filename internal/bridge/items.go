@@ -218,7 +218,8 @@ func concludeItems(result Result, stop *fault.Error) Result {
 			failed = append(failed, i)
 		}
 	}
-	if result.Status, result.Activity = Success, ""; failed == nil {
+	result.Status, result.Activity = Success, ""
+	if failed == nil {
 		return result
 	}
 	cause, which := stop, "the call stopped"

@@ -141,7 +141,8 @@ func conflict(r Request) (name, other string) {
 
 // inherit fills in what a follow-up does not name, so that it gains no access unasked.
 func (c *Config) inherit(r Request, last runs.Inherited) (Request, *fault.Error) {
-	if r.Backend = cmp.Or(r.Backend, last.Backend); r.Backend == last.Backend {
+	r.Backend = cmp.Or(r.Backend, last.Backend)
+	if r.Backend == last.Backend {
 		r.Model = cmp.Or(r.Model, last.Model)
 	}
 	switch {
@@ -218,9 +219,11 @@ func resolveDirs(r Request) (dirs []string, _ *fault.Error) {
 func (c *Config) findTrees(ctx context.Context, dirs []string) (trees []tree) {
 	for _, dir := range dirs {
 		t := tree{dir: dir}
-		if t.repository, t.whyNot = workspace.Find(ctx, dir); t.repository != nil {
+		t.repository, t.whyNot = workspace.Find(ctx, dir)
+		if t.repository != nil {
 			// Its root is what gets locked even if it is beyond --root, since another server may edit there.
-			if t.dir = t.repository.Root; !c.inRoots(t.dir) {
+			t.dir = t.repository.Root
+			if !c.inRoots(t.dir) {
 				t.repository, t.whyNot = nil, fmt.Errorf("its repository, %q, is not inside --root", t.dir)
 			}
 		}

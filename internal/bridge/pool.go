@@ -133,7 +133,8 @@ func (p *pool) take(l launch, lastRun string) agent.Session {
 	p.mu.Unlock()
 	var session agent.Session
 	for _, s := range kept {
-		if <-s.released; s.session != nil {
+		<-s.released
+		if s.session != nil {
 			session = s.session
 		}
 	}

@@ -27,7 +27,8 @@ func (q *queue) join(key string) *ticket {
 	if q.lines == nil {
 		q.lines = map[string][]*ticket{}
 	}
-	if q.lines[key] = append(q.lines[key], t); len(q.lines[key]) <= q.capacity {
+	q.lines[key] = append(q.lines[key], t)
+	if len(q.lines[key]) <= q.capacity {
 		close(t.ready)
 	}
 	return t
@@ -58,7 +59,8 @@ func (t *ticket) leave() {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	line := slices.DeleteFunc(q.lines[t.key], func(other *ticket) bool { return other == t })
-	if q.lines[t.key] = line; len(line) == 0 {
+	q.lines[t.key] = line
+	if len(line) == 0 {
 		delete(q.lines, t.key)
 	} else if len(line) >= q.capacity && !line[q.capacity-1].isReady() {
 		close(line[q.capacity-1].ready)

@@ -89,7 +89,8 @@ func (c *call) acquireLocks(ctx context.Context) *fault.Error {
 
 // await waits for a ticket to come up, and reports whether it did. The call holds it either way.
 func (c *call) await(ctx context.Context, t *ticket, what string) bool {
-	if c.hold(t.leave); t.isReady() {
+	c.hold(t.leave)
+	if t.isReady() {
 		return true
 	}
 	c.reportWaiting(what)
@@ -107,7 +108,8 @@ func (c *call) lock(ctx context.Context, t *ticket, what string) bool {
 		return false
 	}
 	lock, err := c.bridge.store().Lock(ctx, t.key, func() { c.reportWaiting(what) })
-	if c.hold(lock.Release); err != nil && ctx.Err() == nil { // A full disk must not stop the call.
+	c.hold(lock.Release)
+	if err != nil && ctx.Err() == nil { // A full disk must not stop the call.
 		c.warnings = append(c.warnings, "other servers were not locked out, because a lock could not be made: "+err.Error())
 		return true
 	}

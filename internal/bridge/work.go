@@ -52,7 +52,8 @@ func (t *tally) note(call agent.ToolCall, inWorkspace func(string) string) {
 		return
 	}
 	for _, path := range call.Paths {
-		switch path = inWorkspace(path); {
+		path = inWorkspace(path)
+		switch {
 		case slices.Contains(t.edited, path):
 		case len(t.edited) == maxEditedFiles:
 			t.cutShort = true

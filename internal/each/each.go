@@ -121,14 +121,16 @@ func (j *Job) Run(ctx context.Context, input io.Reader, out Output) (summary Sum
 			tellTotal()
 		case <-g.done:
 		}
-		if <-g.done; err != nil {
+		<-g.done
+		if err != nil {
 			continue
 		}
 		for _, warning := range g.warnings {
 			out.Warn(warning)
 		}
 		for _, line := range g.lines {
-			if summary.Written++; line.Error != nil {
+			summary.Written++
+			if line.Error != nil {
 				summary.Failed, summary.FirstError = summary.Failed+1, cmp.Or(summary.FirstError, line.Error)
 			}
 		}
@@ -136,7 +138,8 @@ func (j *Job) Run(ctx context.Context, input io.Reader, out Output) (summary Sum
 			stopAsking()
 		}
 	}
-	if summary.FirstError = cmp.Or(j.stop.Load(), summary.FirstError); ctx.Err() != nil {
+	summary.FirstError = cmp.Or(j.stop.Load(), summary.FirstError)
+	if ctx.Err() != nil {
 		summary.FirstError = fault.New(fault.Cancelled, "the job was interrupted").WithHint("The lines that were written are whole.")
 	} else if err == nil {
 		<-source.ended
@@ -174,7 +177,8 @@ func (j *Job) ask(ctx context.Context, g *group) {
 	var result bridge.Result
 	if open != nil && j.stop.Load() == nil {
 		result = j.bridge.Call(ctx, request, bridge.Listener{})
-		if g.warnings = result.Warnings; result.Items == nil { // The call failed its checks.
+		g.warnings = result.Warnings
+		if result.Items == nil { // The call failed its checks.
 			result.Stop = result.Error
 		}
 		j.stop.CompareAndSwap(nil, result.Stop)

@@ -86,7 +86,8 @@ func (j *Job) nextGroup(ctx context.Context, s *source) (lines []Line) {
 				return lines
 			}
 			s.room.Release(int64(len(line.Item)))
-			if lines, size = append(lines, line), size+len(line.Item); line.isOpen() {
+			lines, size = append(lines, line), size+len(line.Item)
+			if line.isOpen() {
 				open++
 			}
 			timer.Reset(inputPatience)

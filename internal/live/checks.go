@@ -206,7 +206,8 @@ func cancel(ctx context.Context, t *trial) (Outcome, string) {
 	} else if before == 0 {
 		return NotConfirmed, "the command never started"
 	}
-	switch time.Sleep(5 * beat); {
+	time.Sleep(5 * beat)
+	switch {
 	case beats() > before:
 		return Failed, "the command is still running"
 	case r.Error == nil:

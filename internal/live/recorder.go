@@ -45,7 +45,8 @@ type cue struct {
 }
 
 func (r *Recorder) begin(backend, repository string) error {
-	if r.backend, r.repository = backend, repository; r.Dir == "" {
+	r.backend, r.repository = backend, repository
+	if r.Dir == "" {
 		return nil
 	}
 	return os.MkdirAll(r.Dir, 0o700)
@@ -93,7 +94,8 @@ func (r *Recorder) save(row Row, result bridge.Result) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	played := r.script
-	if r.script = (script{}); r.Dir == "" || played.Launches == nil {
+	r.script = (script{})
+	if r.Dir == "" || played.Launches == nil {
 		return nil
 	}
 	request := r.request
@@ -127,7 +129,8 @@ func (r *Recorder) anonymous(run string, result bridge.Result) string {
 	for _, pair := range [][2]string{{r.repository, "$CWD"}, {filepath.Dir(r.repository), "/scratch"}, {home, "$HOME"}, {filepath.Dir(filepath.Dir(r.repository)), "$HOME"}} {
 		// A path is escaped once in an argument, and twice in a line of JSON.
 		for range 2 {
-			if pair[0] = strings.Trim(string(rawjson.Quote(pair[0])), `"`); len(pair[0]) > 1 {
+			pair[0] = strings.Trim(string(rawjson.Quote(pair[0])), `"`)
+			if len(pair[0]) > 1 {
 				run = strings.ReplaceAll(run, pair[0], pair[1])
 			}
 		}

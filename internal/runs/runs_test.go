@@ -55,7 +55,7 @@ func TestABadRecordHarmsNoOther(t *testing.T) {
 	assert.Equal(t, []string{good}, listed)
 	record, err := s.Load(good)
 	require.NoError(t, err)
-	assert.Equal(t, `{"z":9007199254740993,"a":1.10}`, record.Result.String()) //nolint:testifylint // The digits and the order are the point.
+	assert.Equal(t, `{"z":9007199254740993,"a":1.10}`, record.Result.String())
 	_, err = s.Load("../" + recordsDir + "/" + good)
 	require.ErrorIs(t, err, ErrUnknown)
 }
@@ -90,7 +90,10 @@ func TestALockHasOneHolder(t *testing.T) {
 		all.Go(func() {
 			for range 50 {
 				l, err := s.Lock(t.Context(), "key", func() {})
-				assert.NoError(t, err)
+				if err != nil {
+					t.Error(err)
+					return
+				}
 				assert.EqualValues(t, 1, holders.Add(1))
 				runtime.Gosched()
 				holders.Add(-1)

@@ -88,7 +88,8 @@ func UpToGitRoot(dir string) []string {
 		if err != nil {
 			continue
 		}
-		if end = i; !info.IsDir() || Exists(filepath.Join(level, ".git", "HEAD")) {
+		end = i
+		if !info.IsDir() || Exists(filepath.Join(level, ".git", "HEAD")) {
 			break
 		}
 	}

@@ -73,22 +73,25 @@ func (r *Repository) readSettings(ctx context.Context) (settings, error) {
 		global = filepath.Join(xdg, "git")
 	}
 	files := map[string]string{"excludesfile": filepath.Join(global, "ignore"), "attributesfile": filepath.Join(global, "attributes")}
-	config := "[core]\n\trepositoryformatversion = 1\n\tbare = false\n\tsplitindex = false\n\tuntrackedcache = false\n\tsafecrlf = false\n\tquotepath = false\n\tlongpaths = true\n"
+	config := []string{
+		"[extensions]", "objectformat = " + r.hash,
+		"[core]", "repositoryformatversion = 1", "bare = false", "splitindex = false", "untrackedcache = false",
+		"safecrlf = false", "quotepath = false", "longpaths = true",
+	}
 	for _, entry := range entries {
 		key, value, hasValue := strings.Cut(entry, "\n")
 		switch name, isCore := strings.CutPrefix(key, "core."); {
 		case isCore && slices.Contains(fileSettings, name) && hasValue:
-			config += fmt.Sprintf("\t%s = %q\n", name, value)
+			config = append(config, fmt.Sprintf("%s = %q", name, value))
 		case isCore && slices.Contains(fileSettings, name):
-			config += "\t" + name + "\n"
+			config = append(config, name)
 		case isCore && files[name] != "" && strings.HasPrefix(value, "~/"):
 			files[name] = filepath.Join(home, value[2:])
 		case isCore && files[name] != "":
 			files[name] = absolute(r.Root, value)
 		}
 	}
-	config += "[extensions]\n\tobjectformat = " + r.hash + "\n"
-	return settings{config, readRules(files["excludesfile"]), readRules(files["attributesfile"])}, err
+	return settings{strings.Join(config, "\n") + "\n", readRules(files["excludesfile"]), readRules(files["attributesfile"])}, err
 }
 
 // readRules reads a file of patterns as git does: as bytes, and as empty if it cannot be read.

@@ -64,7 +64,8 @@ func TestTheCopyAcceptsWhateverTheOriginalDoes(t *testing.T) {
 				return
 			}
 			require.Empty(t, checkList(slices.Concat([]byte(`{"answers":[{"id":"1","answer":`), value, []byte("}]}"))), "%s\n%s", listed, value)
-			if accepted++; wrapped {
+			accepted++
+			if wrapped {
 				value = slices.Concat([]byte(`{"value":`), value, []byte("}"))
 			}
 			require.Empty(t, checkCopy(value), "%s\n%s\n%s", source, adapted, value)

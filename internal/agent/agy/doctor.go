@@ -102,7 +102,8 @@ func (b *backend) examineProgram(ctx context.Context, settings userSettings, has
 var versionNumber = agent.Pattern(`\d+\.\d+\.\d+`)
 
 func parseVersion(out string) (name string, numbers []int) {
-	if name = versionNumber().FindString(out); name != "" {
+	name = versionNumber().FindString(out)
+	if name != "" {
 		for part := range strings.SplitSeq(name, ".") {
 			number, _ := strconv.Atoi(part)
 			numbers = append(numbers, number)

@@ -78,7 +78,8 @@ func (e *evidence) addStep(s *step) {
 		e.steps = steps{observer: e.observer, ending: unfinished, latest: s.Index}
 	default:
 		// Steps before user_input are kept for now: after a crash they are all there is.
-		if e.steps.add(s); e.steps.size > agent.MaxTurnBytes {
+		e.steps.add(s)
+		if e.steps.size > agent.MaxTurnBytes {
 			e.abandon(agent.TooLarge("agy", "one turn", agent.MaxTurnBytes))
 		}
 	}

@@ -83,7 +83,8 @@ func (s *scratch) write(name string, content []byte) (path string) {
 		temp, _ := filepath.Abs(os.TempDir())
 		s.dir, s.err = os.MkdirTemp(temp, "agy-bridge-launch-")
 	}
-	if path = filepath.Join(s.dir, name); s.err == nil {
+	path = filepath.Join(s.dir, name)
+	if s.err == nil {
 		s.err = os.WriteFile(path, content, 0o600)
 	}
 	return path
@@ -149,7 +150,8 @@ func (p *process) exchange(ctx context.Context, message string, limit time.Durat
 				return clock.Elapsed()
 			}
 			hadInit := e.sawInit
-			if e.add(next); e.sawInit && !hadInit && !e.wrongConversation() && ctx.Err() == nil {
+			e.add(next)
+			if e.sawInit && !hadInit && !e.wrongConversation() && ctx.Err() == nil {
 				ready()
 			}
 		}

@@ -80,7 +80,8 @@ func (s *session) replaceIfSpent(ctx context.Context) *fault.Error {
 	if p := s.process; !p.Closed() && (p.turns == 0 || p.isQuiet()) {
 		return nil
 	}
-	if s.Close(ctx); ctx.Err() != nil {
+	s.Close(ctx)
+	if ctx.Err() != nil {
 		return fault.Stopped()
 	}
 	return s.start(ctx)

@@ -27,13 +27,15 @@ func (e *evidence) judge() agent.Turn {
 		return turn
 	}
 	turn.Reply = answer.Reply{Structured: e.structured(), Text: e.reply(), ExtraKeys: extraKeys}
-	if turn.Text = e.response(); turn.Text == "" { // After a timeout or a crash, the deltas are all there is.
+	turn.Text = e.response()
+	if turn.Text == "" { // After a timeout or a crash, the deltas are all there is.
 		turn.Text = e.steps.text()
 	}
 	if e.result != nil {
 		turn.NumTurns = e.result.NumTurns
 	}
-	switch turn.Err = e.failure(turn); {
+	turn.Err = e.failure(turn)
+	switch {
 	case turn.Err == nil:
 		turn.Warnings = append(turn.Warnings, e.caveats(turn)...)
 	case turn.Err.Code == fault.ConversationNotFound:

@@ -106,7 +106,8 @@ func (s *strictener) schema(source jsontext.Value, depth int, isRoot bool) jsont
 // complete adds the type and the closing that strict mode demands, and checks that they change no answer.
 func (s *strictener) complete(kept, original rawjson.Object, depth int) rawjson.Object {
 	values := rawjson.Elements(kept.Get("enum"))
-	if s.enumValues += len(values); kept.Get("const") != nil {
+	s.enumValues += len(values)
+	if kept.Get("const") != nil {
 		values = append(values, kept.Get("const"))
 	}
 	if kept.Get("type") == nil && values != nil {

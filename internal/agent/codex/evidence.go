@@ -133,7 +133,8 @@ func (e *evidence) add(m message) {
 		e.threadTotal = n.TokenUsage.Total
 	case cmp.Or(n.TurnID, n.Turn.ID) != e.turn:
 	case m.Method == "turn/completed":
-		if e.end = &n.Turn; err != nil && n.Turn.Status == "" {
+		e.end = &n.Turn
+		if err != nil && n.Turn.Status == "" {
 			e.unreadable = m.Method
 		}
 	case m.Method == "error": // A stream that is tried again leaves its answer behind.
@@ -232,7 +233,8 @@ func (it item) toolCall(kind agent.Kind) agent.ToolCall {
 		call.Paths = []string{it.Path}
 	}
 	for _, change := range it.Changes {
-		if call.Paths = append(call.Paths, change.Path); change.Kind.MovePath != "" {
+		call.Paths = append(call.Paths, change.Path)
+		if change.Kind.MovePath != "" {
 			call.Paths = append(call.Paths, change.Kind.MovePath)
 		}
 	}

@@ -42,7 +42,8 @@ func (s *session) Ask(ctx context.Context, message agent.Message, limit time.Dur
 	}
 	if e.stopped == nil {
 		clock.Start()
-		if s.run(ctx, clock, message, e); s.schema != nil && e.refusedSchema() { // Nothing has run.
+		s.run(ctx, clock, message, e)
+		if s.schema != nil && e.refusedSchema() { // Nothing has run.
 			s.schema, s.wrapped, e = nil, false, &evidence{observer: observer, threadTotal: e.threadTotal}
 			s.run(ctx, clock, message, e)
 		}
@@ -144,7 +145,8 @@ func (s *session) run(ctx context.Context, clock *agent.Clock, message agent.Mes
 	// Once it is sent the turn may run, so a cancel waits a moment for the id by which to interrupt it.
 	sending, release := withGrace(ctx)
 	defer release()
-	if e.stopped = s.client.call(sending, clock, "turn/start", params, &reply); e.stopped == nil && reply.Turn.ID == "" {
+	e.stopped = s.client.call(sending, clock, "turn/start", params, &reply)
+	if e.stopped == nil && reply.Turn.ID == "" {
 		e.stopped = unsupported("Codex does not name the turn that it started")
 	}
 	if e.stopped != nil {
@@ -168,7 +170,8 @@ func (s *session) listen(ctx context.Context, clock *agent.Clock, e *evidence) *
 		if err != nil {
 			return err
 		}
-		if e.add(m); e.size > agent.MaxTurnBytes {
+		e.add(m)
+		if e.size > agent.MaxTurnBytes {
 			return agent.TooLarge("Codex", "one turn", agent.MaxTurnBytes)
 		}
 	}

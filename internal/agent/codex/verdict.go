@@ -31,7 +31,8 @@ func (e *evidence) judge() agent.Turn {
 		for i, said := range e.said {
 			messages[i] = said.String()
 		}
-		if turn.Text = strings.Join(messages, "\n"); turn.Err.Code == fault.OutputTooLarge {
+		turn.Text = strings.Join(messages, "\n")
+		if turn.Err.Code == fault.OutputTooLarge {
 			turn.Text = text.Clip(turn.Text, agent.MaxOversizeText)
 		}
 	}
