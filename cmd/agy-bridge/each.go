@@ -63,8 +63,12 @@ func (a *asker) ask(config bridge.Config, words []string) error {
 		if problem != nil {
 			return explain(problem)
 		}
-		if err := job.Resume(ctx, earlier); err != nil {
+		found, err := job.Resume(ctx, earlier)
+		if err != nil {
 			return fmt.Errorf("--resume: %w", err)
+		}
+		if found == 0 && a.resume != "" {
+			remark("warning: %q holds no JSON line that answers this prompt and schema, so every line is asked", a.resume)
 		}
 		return a.answerLines(ctx, job)
 	})

@@ -142,7 +142,8 @@ func TestEachAndResume(t *testing.T) {
 	second := ask("bb\nccc\n a\ndddd\n", "How long?", "--resume", earlier)
 	assert.Zero(t, second.status, second.stderr)
 	assert.Equal(t, []string{"bb=2", "ccc=3", " a=2", "dddd=4"}, linesOf(t, second.stdout))
-	ask("bb\n", "Another question?", "--resume", earlier)
+	assert.Contains(t, ask("bb\n", "Another question?", "--resume", earlier).stderr, "every line is asked")
+	assert.Contains(t, ask("bb\rccc\r", "How long?").stderr, "end in CR alone")
 	assert.Equal(t, [][]string{{"ccc", "dddd"}, {"bb"}}, asked(t, w)[turns:])
 
 	cmd, _ := m.command("each", "How long?", "--schema", length, "--resume", earlier)

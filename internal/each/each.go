@@ -64,13 +64,13 @@ func New(ctx context.Context, b *bridge.Bridge, config bridge.Config, request br
 
 // Resume takes the valid answers to this same question from an earlier output. It skips
 // broken lines, since a run that was killed leaves one.
-func (j *Job) Resume(ctx context.Context, output io.Reader) error {
+func (j *Job) Resume(ctx context.Context, output io.Reader) (found int, _ error) {
 	for lines := text.NewLines(text.Decode(output), 2*answer.MaxAnswerBytes); ctx.Err() == nil; {
 		encoded, err := lines.Next()
 		if errors.Is(err, io.EOF) {
 			break
 		} else if err != nil && !errors.Is(err, text.ErrTooLong) {
-			return err
+			return 0, err
 		}
 		var line Line
 		if json.Unmarshal(encoded, &line) == nil && line.Question == j.hash && line.StructuredOutput != nil && line.Error == nil &&
@@ -78,7 +78,7 @@ func (j *Job) Resume(ctx context.Context, output io.Reader) error {
 			j.earlier[sha256.Sum256([]byte(line.Item))] = line.StructuredOutput
 		}
 	}
-	return nil
+	return len(j.earlier), nil
 }
 
 // Output receives a job's results, on the goroutine that called Run.

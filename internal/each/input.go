@@ -1,6 +1,7 @@
 package each
 
 import (
+	"bytes"
 	"context"
 	"crypto/sha256"
 	"errors"
@@ -47,6 +48,10 @@ func (j *Job) read(ctx context.Context, input io.Reader) *source {
 				if !errors.Is(err, io.EOF) {
 					s.err = err
 				}
+				return
+			}
+			if s.count == 0 && lines.Unended() && bytes.ContainsRune(item, '\r') {
+				s.err = errors.New("its lines end in CR alone; save it with LF or CRLF endings")
 				return
 			}
 			line := j.newLine(string(item), err != nil)

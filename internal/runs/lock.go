@@ -11,6 +11,8 @@ import (
 
 const (
 	retryEvery = 20 * time.Millisecond
+	// maxOpenRetries is for Windows, which will not open a lock's file while its last holder is removing it.
+	maxOpenRetries = 10
 	// agentGrace is how long an agent can outlive its killed server, while the supervisor stops it.
 	agentGrace = 1200 * time.Millisecond
 )
@@ -51,9 +53,15 @@ func takeIfFree(ctx context.Context, path string) (*Lock, error) {
 
 // tryLock returns a nil lock and no error if another holder has it.
 func tryLock(path string) (_ *Lock, abandoned bool, _ error) {
-	for {
+	for failures := 0; ; {
 		file := flock.New(path)
-		if locked, err := file.TryLock(); err != nil || !locked {
+		locked, err := file.TryLock()
+		if err != nil && !canRemoveOpenFile && failures < maxOpenRetries {
+			failures++
+			time.Sleep(retryEvery)
+			continue
+		}
+		if err != nil || !locked {
 			return nil, false, err
 		}
 		held, heldErr := file.Stat()

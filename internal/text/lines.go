@@ -14,6 +14,7 @@ type Lines struct {
 	reader   *bufio.Reader
 	limit    int
 	skipping bool // The reader is inside a line that was reported as too long.
+	unended  bool
 }
 
 // NewLines reads lines of up to limit bytes from r.
@@ -28,6 +29,7 @@ func NewLines(r io.Reader, limit int) *Lines {
 func (l *Lines) Next() ([]byte, error) {
 	for {
 		line, err := l.read()
+		l.unended = err != nil
 		line = bytes.TrimRight(TrimBOM(line), "\r")
 		switch {
 		case errors.Is(err, ErrTooLong):
@@ -39,6 +41,9 @@ func (l *Lines) Next() ([]byte, error) {
 		}
 	}
 }
+
+// Unended reports whether the line that Next last returned came without a newline.
+func (l *Lines) Unended() bool { return l.unended }
 
 // read gathers a long line in chunks. One growing buffer would take twice the
 // limit before it showed that an endless line is too long.
