@@ -57,6 +57,7 @@ func TestCodexsPolicyIsPinned(t *testing.T) {
 	w := codexWorkspace(m, `{"mcp_servers":{"tools":{"command":"x"}},"model_provider":"g","model_providers":{"g":{"env_key":"GATEWAY_TOKEN"}}}`)
 	m.write(inside(w, ".codex/config.toml"), "")
 	m.write(inside(w, "AGENTS.md"), "")
+	auth := m.write(filepath.Join(m.home, ".codex", "auth.json"), "{}")
 	c := m.serve("--codex=agy", "--backend=agy,codex", "--model=for-agy", "--", "--project=p")
 	got := c.call(in(w, args{"backend": "codex"})).ok()
 	assert.Contains(t, got.Warnings[0], "AGENTS.md")
@@ -71,7 +72,7 @@ func TestCodexsPolicyIsPinned(t *testing.T) {
 		"shell_environment_policy.set": args{"CODEX_API_KEY": "", "GATEWAY_TOKEN": ""},
 		"mcp_servers":                  args{"tools": args{"enabled": false}}, "features.hooks": false, "notify": []any{},
 		"projects":    args{string(w): args{"trust_level": "untrusted"}},
-		"permissions": args{profile: args{"extends": ":workspace", "filesystem": args{filepath.Join(m.home, ".codex", "auth.json"): "deny"}}},
+		"permissions": args{profile: args{"extends": ":workspace", "filesystem": args{auth: "deny", filepath.Dir(auth): "read", m.stateDir(): "read"}}},
 	}}, thread))
 
 	c.call(in(w, args{"conversationId": *got.ConversationID, "sandbox": false})).ok()

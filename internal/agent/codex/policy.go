@@ -122,10 +122,16 @@ func newPolicy(spec agent.Spec, user userConfig, keys []string) policy {
 		return p
 	}
 
-	// Any deny entry also stops the user's allow rules from running commands unconfined.
-	base, files := ":read-only", object{filepath.Join(home(), "auth.json"): "deny"}
-	if dotEnv := filepath.Join(home(), ".env"); workspace.Exists(dotEnv) {
-		files[dotEnv] = "deny"
+	p.profile = "agy-bridge-" + strings.ToLower(rand.Text())
+	// Any deny entry stops the user's allow rules from running commands unconfined, so there is
+	// always one, for a path that does not exist.
+	absent := filepath.Join(filepath.VolumeName(home())+string(filepath.Separator), p.profile)
+	base, files := ":read-only", object{absent: "deny"}
+	for _, name := range []string{"auth.json", ".env"} {
+		// The sandbox would not start if it had to mask a missing file inside a folder that we protect.
+		if secret := filepath.Join(home(), name); workspace.Exists(secret) {
+			files[secret] = "deny"
+		}
 	}
 	if spec.Access == agent.Sandboxed {
 		for _, dir := range append([]string{home()}, spec.Protected...) {
@@ -136,7 +142,6 @@ func newPolicy(spec agent.Spec, user userConfig, keys []string) policy {
 			files[dir] = "write"
 		}
 	}
-	p.profile = "agy-bridge-" + strings.ToLower(rand.Text())
 	for name := range user.Servers {
 		servers[name] = object{"enabled": false}
 	}
