@@ -8,13 +8,11 @@ import (
 	"io"
 	"os"
 
-	"github.com/go-json-experiment/json"
 	"github.com/schollz/progressbar/v3"
 	"github.com/spf13/cobra"
 
 	"agy-bridge/internal/bridge"
 	"agy-bridge/internal/each"
-	"agy-bridge/internal/rawjson"
 	"agy-bridge/internal/text"
 )
 
@@ -102,13 +100,8 @@ func (a *asker) answerLines(ctx context.Context, job *each.Job) error {
 			}
 		},
 		Lines: func(lines []each.Line) error {
-			var out bytes.Buffer
-			for _, line := range lines {
-				_ = json.MarshalWrite(&out, line, rawjson.Lenient) // It is plain data.
-				out.WriteByte('\n')
-			}
 			_ = bar.Clear()
-			err := write(out.String())
+			err := writeJSONLines(lines)
 			_ = bar.Add(len(lines))
 			return err
 		},

@@ -6,6 +6,11 @@ import (
 	"regexp"
 	"strings"
 
+	"github.com/go-json-experiment/json"
+	"github.com/spf13/pflag"
+
+	"agy-bridge/internal/rawjson"
+
 	"golang.org/x/term"
 
 	"agy-bridge/internal/bridge"
@@ -33,6 +38,31 @@ func write(s string) error {
 // remark prints to stderr, which may reach a terminal by way of a log.
 func remark(format string, args ...any) {
 	fmt.Fprintln(os.Stderr, text.Printable(fmt.Sprintf(format, args...)))
+}
+
+// displayFlags say how a command shows its one call.
+type displayFlags struct{ asJSON, progress bool }
+
+func (d *displayFlags) addDisplay(flags *pflag.FlagSet) {
+	flags.BoolVar(&d.asJSON, "json", false, "print the whole result as JSON")
+	flags.BoolVar(&d.progress, "progress", false, "show progress even when stderr is not a terminal")
+}
+
+func (d *displayFlags) listener() bridge.Listener {
+	return bridge.Listener{Progress: progressPrinter(d.progress)}
+}
+
+// writeJSONLines prints each value as one line of JSON, in a single write.
+func writeJSONLines[T any](values []T) error {
+	if len(values) == 0 {
+		return nil
+	}
+	var out strings.Builder
+	for _, value := range values {
+		_ = json.MarshalWrite(&out, value, rawjson.Lenient) // It is plain data.
+		out.WriteByte('\n')
+	}
+	return write(out.String())
 }
 
 // progressPrinter is nil unless it was asked for, or a person is watching.

@@ -24,8 +24,9 @@ var severities = []string{"critical", "major", "minor"}
 // reviewer reviews a change from a shell, and fails closed.
 type reviewer struct {
 	requestFlags
-	focus, failOn             string
-	isolate, asJSON, progress bool
+	displayFlags
+	focus, failOn string
+	isolate       bool
 }
 
 func reviewCommand(o *options) *cobra.Command {
@@ -48,8 +49,7 @@ inconclusive review, 1 on failure, and 2 on misuse, which includes an empty diff
 	flags.StringVar(&r.focus, "focus", "", "`text` that says what to look at most")
 	flags.StringVar(&r.failOn, "fail-on", "major", "the least `severity` that fails: critical, major or minor")
 	flags.BoolVar(&r.isolate, "isolate", false, "review in a private copy, where the agent can search and run tests")
-	flags.BoolVar(&r.asJSON, "json", false, "print the whole result as JSON")
-	flags.BoolVar(&r.progress, "progress", false, "show progress even when stderr is not a terminal")
+	r.addDisplay(flags)
 	return command
 }
 
@@ -77,7 +77,7 @@ func (r *reviewer) review(config bridge.Config, words []string) error {
 		return err
 	}
 	return withBridge(config, func(ctx context.Context, b *bridge.Bridge) error {
-		return r.show(b.Call(ctx, request, bridge.Listener{Progress: progressPrinter(r.progress)}))
+		return r.show(b.Call(ctx, request, r.listener()))
 	})
 }
 

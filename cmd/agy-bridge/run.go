@@ -25,9 +25,9 @@ const stdinPatience = 2 * time.Second
 // runner makes one call from a shell.
 type runner struct {
 	requestFlags
+	displayFlags
 	options           *options
 	readOnly, isolate bool
-	asJSON, progress  bool
 }
 
 func runCommand(o *options) *cobra.Command {
@@ -47,8 +47,7 @@ and 2 on misuse.`,
 	flags := command.Flags()
 	r.addCwd(flags)
 	r.addSchemaAndDirs()
-	flags.BoolVar(&r.asJSON, "json", false, "print the whole result as JSON")
-	flags.BoolVar(&r.progress, "progress", false, "show progress even when stderr is not a terminal")
+	r.addDisplay(flags)
 	flags.BoolVar(&r.readOnly, "read-only", false, "forbid edits")
 	flags.BoolVar(&r.isolate, "isolate", false, "work in a private copy, and give the edits as a patch")
 	flags.StringVar(&r.request.Diff, "diff", "", "show the agent the change that `revision` names")
@@ -90,7 +89,7 @@ func (r *runner) call(config bridge.Config, words []string) error {
 	}
 	config.Idle = 0
 	return withBridge(config, func(ctx context.Context, b *bridge.Bridge) error {
-		return r.show(request, b.Call(ctx, request, bridge.Listener{Progress: progressPrinter(r.progress)}))
+		return r.show(request, b.Call(ctx, request, r.listener()))
 	})
 }
 

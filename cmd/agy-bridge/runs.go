@@ -8,11 +8,9 @@ import (
 	"text/tabwriter"
 	"time"
 
-	"github.com/go-json-experiment/json"
 	"github.com/spf13/cobra"
 
 	"agy-bridge/internal/bridge"
-	"agy-bridge/internal/rawjson"
 	"agy-bridge/internal/runs"
 	"agy-bridge/internal/text"
 )
@@ -59,18 +57,11 @@ func listRuns(b *bridge.Bridge, since time.Duration, asJSON bool) error {
 		}
 		listed = append(listed, run)
 	}
+	if asJSON {
+		return writeJSONLines(listed)
+	}
 	var out strings.Builder
-	if !asJSON {
-		writeTable(&out, listed)
-		return write(out.String())
-	}
-	for _, run := range listed {
-		_ = json.MarshalWrite(&out, run, rawjson.Lenient) // It was read from JSON.
-		out.WriteByte('\n')
-	}
-	if len(listed) == 0 {
-		return nil
-	}
+	writeTable(&out, listed)
 	return write(out.String())
 }
 

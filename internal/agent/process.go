@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"time"
 
@@ -69,7 +70,7 @@ func StartProcess[E any](o Options, spec proc.Spec, parse func(line []byte) E) (
 		tap(Stderr, line)
 		onStderr(string(WithoutEscapes([]byte(line))))
 	}
-	spec.Env = append(spec.Env[:len(spec.Env):len(spec.Env)], "PWD="+spec.Dir)
+	spec.Env = append(slices.Clip(spec.Env), "PWD="+spec.Dir)
 	o.Log.Info("starting an agent", "path", spec.Path, "args", spec.Args)
 	tap(Started, "")
 	tree, err := proc.Start(spec)

@@ -140,8 +140,8 @@ func (b *bundler) checkForwards() *fault.Error {
 // newerKeywords came after draft 7.
 var newerKeywords = []string{"prefixItems", "unevaluatedItems", "unevaluatedProperties", "dependentRequired", "dependentSchemas", "minContains", "maxContains"}
 
-func (d *document) isAPIDescription() bool {
-	return d.top.Get("openapi") != nil || d.top.Get("swagger") != nil
+func isAPIDescription(top rawjson.Object) bool {
+	return top.Get("openapi") != nil || top.Get("swagger") != nil
 }
 
 func (b *bundler) fail(format string, args ...any) { b.err = cmp.Or(b.err, invalid(format, args...)) }
@@ -169,7 +169,7 @@ func (b *bundler) copy(t target) jsontext.Value {
 			schema = schema.Without("nullable")
 		}
 		root := b.targets[0]
-		if t.isAPIDescription() || root.isAPIDescription() {
+		if isAPIDescription(t.top) || isAPIDescription(root.top) {
 			schema = withNumericBounds(schema)
 		}
 		if isOld := root.draft() >= 0 && root.draft() < slices.Index(drafts, "2019-09"); isOld && t.draft() < 0 && len(schema.Without(newerKeywords...)) < len(schema) {

@@ -42,7 +42,7 @@ func notASchema(source jsontext.Value, hasKnownFormat bool) *fault.Error {
 	switch {
 	case doc.Get("$schema") != nil || unknown == nil:
 		return nil
-	case doc.Get("openapi") != nil || doc.Get("swagger") != nil:
+	case isAPIDescription(doc):
 		return invalid("is a whole API description, which would accept anything").
 			WithHint("Name one of its schemas, as in openapi.yaml#/components/schemas/Ticket.")
 	case inside != "" && (!asserts || isEnvelopeType(doc)):

@@ -11,8 +11,6 @@ import (
 
 const (
 	retryEvery = 20 * time.Millisecond
-	// maxOpenRetries is for Windows, which will not open a lock's file while its last holder is removing it.
-	maxOpenRetries = 10
 	// agentGrace is how long an agent can outlive its killed server, while the supervisor stops it.
 	agentGrace = 1200 * time.Millisecond
 )
@@ -53,14 +51,12 @@ func takeIfFree(ctx context.Context, path string) (*Lock, error) {
 
 // tryLock returns a nil lock and no error if another holder has it.
 func tryLock(path string) (_ *Lock, abandoned bool, _ error) {
-	for failures := 0; ; {
-		file := flock.New(path)
-		locked, err := file.TryLock()
-		if err != nil && !canRemoveOpenFile && failures < maxOpenRetries {
-			failures++
-			time.Sleep(retryEvery)
-			continue
-		}
+	for {
+		file, locked := flock.New(path), false
+		err := whileShared(func() (err error) {
+			locked, err = file.TryLock()
+			return err
+		})
 		if err != nil || !locked {
 			return nil, false, err
 		}

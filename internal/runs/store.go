@@ -135,7 +135,7 @@ func fileName(key string) string {
 func (s *Store) replace(path, temporary string, content []byte, expires time.Time) error {
 	err := os.WriteFile(temporary, content, 0o600)
 	if err == nil {
-		err = rename(temporary, path)
+		err = whileShared(func() error { return os.Rename(temporary, path) })
 	}
 	if err != nil {
 		s.unsaved.Store(path, unsavedFile{content, expires})
@@ -145,12 +145,16 @@ func (s *Store) replace(path, temporary string, content []byte, expires time.Tim
 	return nil
 }
 
-func (s *Store) read(path string) ([]byte, error) {
+func (s *Store) read(path string) (content []byte, err error) {
 	if file, ok := s.unsaved.Load(path); ok {
 		return file.(unsavedFile).content, nil
 	}
 	if s.dir == os.DevNull {
 		return nil, fs.ErrNotExist
 	}
-	return readFile(path)
+	err = whileShared(func() (err error) {
+		content, err = os.ReadFile(path)
+		return err
+	})
+	return content, err
 }

@@ -28,6 +28,5 @@ func isDiskFull(err error) bool {
 	return errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT)
 }
 
-func rename(from, to string) error { return os.Rename(from, to) }
-
-func readFile(path string) ([]byte, error) { return os.ReadFile(path) }
+// whileShared has nothing to wait for: here one process's use of a file never bars another's.
+func whileShared(action func() error) error { return action() }

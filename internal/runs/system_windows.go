@@ -2,7 +2,6 @@ package runs
 
 import (
 	"errors"
-	"os"
 	"time"
 
 	"golang.org/x/sys/windows"
@@ -16,20 +15,8 @@ func checkPrivate(string) error { return nil }
 
 func isDiskFull(err error) bool { return errors.Is(err, windows.ERROR_DISK_FULL) }
 
-func rename(from, to string) error {
-	return whileShared(func() error { return os.Rename(from, to) })
-}
-
-func readFile(path string) (content []byte, err error) {
-	err = whileShared(func() (err error) {
-		content, err = os.ReadFile(path)
-		return err
-	})
-	return content, err
-}
-
 // whileShared tries again for up to a second, because Windows lets no file be
-// replaced while another process reads it, or be read while it is replaced.
+// replaced while another process reads it, or be opened while it is replaced or removed.
 func whileShared(action func() error) (err error) {
 	for range 200 {
 		if err = action(); !isShared(err) {

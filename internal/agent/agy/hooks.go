@@ -16,6 +16,7 @@ import (
 	"agy-bridge/internal/agent"
 	"agy-bridge/internal/rawjson"
 	"agy-bridge/internal/text"
+	"agy-bridge/internal/workspace"
 )
 
 // hookFolders are where a workspace configures agy.
@@ -27,7 +28,7 @@ func findHooks(dirs []string) (found []string) {
 	for _, level := range levels(dirs) {
 		for _, folder := range hookFolders {
 			base := filepath.Join(level, folder)
-			if _, err := os.Lstat(base); err != nil {
+			if !workspace.Exists(base) {
 				continue
 			}
 			for _, name := range []string{"hooks.json", "mcp_config.json", "plugins.json", "plugins", "agents"} {
