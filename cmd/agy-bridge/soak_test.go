@@ -13,7 +13,6 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
-	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -143,13 +142,11 @@ func TestSoakKilledServers(t *testing.T) {
 	assert.Positive(t, counts["none"])
 	assert.Positive(t, counts[fault.Cancelled])
 	assert.Zero(t, counts[fault.AgyFailed])
-	// A kill in the instant before a supervisor starts leaves that launch's folder, which nobody owns yet.
-	isLaunch := func(path string) bool { return strings.HasPrefix(filepath.Base(path), "agy-bridge-launch-") }
 	assert.Eventually(t, func() bool {
 		c.call(args{"runId": "run-absent"})
-		return survivors(w) == 0 && len(slices.DeleteFunc(m.leftovers(), isLaunch)) == 0
+		return survivors(w) == 0 && m.leftovers() == nil
 	}, patience, 100*time.Millisecond)
-	assert.Less(t, len(m.leftovers()), 4, m.leftovers())
+	assert.Empty(t, m.leftovers())
 }
 
 type footprint struct{ goroutines, descriptors, children, heapKiB int }

@@ -29,6 +29,9 @@ type Spec struct {
 	Env  []string
 	// Scratch names a file or directory to remove when the tree is gone.
 	Scratch string
+	// Prepare, which may be nil, makes Scratch before the program starts. It runs once the
+	// supervisor exists, so that our death at any moment leaves nothing behind.
+	Prepare func() error
 	// RemoveIfEmpty names directories to remove then too, unless they hold something.
 	RemoveIfEmpty []string
 	// OnStderr gets each line of standard error, on another goroutine.
@@ -82,6 +85,15 @@ func Start(spec Spec) (*Tree, error) {
 		stderr: readStderr(stderr, spec.OnStderr), done: make(chan struct{}),
 	}
 	go t.await(cmd, spec.Scratch)
+	if spec.Prepare != nil {
+		if err := spec.Prepare(); err != nil {
+			t.Stop()
+			t.Wait()
+			closeAll(t.Stdout)
+			return nil, err
+		}
+	}
+	_, _ = lifeline.w.Write([]byte{0}) // If the supervisor has died, its exit status says so.
 	return t, nil
 }
 

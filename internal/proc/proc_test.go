@@ -49,6 +49,17 @@ func TestProgramThatCannotStart(t *testing.T) {
 	assert.Contains(t, said, "cannot start /absent")
 }
 
+func TestAFailedPreparationStartsNothingAndLeavesNothing(t *testing.T) {
+	scratch, ran := filepath.Join(t.TempDir(), "scratch"), filepath.Join(t.TempDir(), "ran")
+	_, err := Start(Spec{Path: "/bin/sh", Args: []string{"-c", `: > "$0"`, ran}, Scratch: scratch, OnStderr: func(string) {}, Prepare: func() error {
+		require.NoError(t, os.Mkdir(scratch, 0o700))
+		return assert.AnError
+	}})
+	require.ErrorIs(t, err, assert.AnError)
+	assert.NoDirExists(t, scratch)
+	assert.NoFileExists(t, ran)
+}
+
 func TestStopAsksFirstAndRemovesScratch(t *testing.T) {
 	scratch := filepath.Join(t.TempDir(), "scratch")
 	require.NoError(t, os.WriteFile(scratch, nil, 0o600))

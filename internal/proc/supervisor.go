@@ -38,6 +38,9 @@ func supervise(lifeline string, argv []string) int {
 	signal.Notify(stop, os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 	handle, _ := strconv.Atoi(lifeline)
 	parent := inherited(uintptr(handle))
+	if _, err := parent.Read(make([]byte, 1)); err != nil { // One byte says that the program's files are ready.
+		return 127
+	}
 
 	child, err := startChild(argv)
 	if err != nil {
@@ -46,7 +49,7 @@ func supervise(lifeline string, argv []string) int {
 	}
 	defer child.killAll()
 	go func() {
-		_, _ = parent.Read(make([]byte, 1)) // Nothing is ever written, so this waits for the end.
+		_, _ = parent.Read(make([]byte, 1)) // Nothing more is written, so this waits for the end.
 		stop <- os.Interrupt
 	}()
 

@@ -2,6 +2,7 @@ package agy
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"os"
 	"path/filepath"
@@ -53,41 +54,57 @@ func (b *backend) startProcess(ctx context.Context, spec agent.Spec, schema []by
 	var files scratch
 	settings, schemaFile := launchSettings(spec, user.Permissions), ""
 	if len(settings) > maxInlineSettings {
-		settings = files.write("settings.json", []byte(settings))
+		settings = files.add("settings.json", []byte(settings))
 	}
 	if schema != nil { // agy would first try inline text as a path.
-		schemaFile = files.write("schema.json", schema)
-	}
-	if files.err != nil {
-		return nil, fault.New(fault.AgyFailed, "cannot write a temporary file for agy: %v", errors.Join(files.err, os.RemoveAll(files.dir))).
-			WithHint("Ask the user to check that the temporary folder can be written.")
+		schemaFile = files.add("schema.json", schema)
 	}
 	var err error
 	p.Process, err = agent.StartProcess(b.Options.Options, proc.Spec{
-		Path: program, Args: arguments(spec, settings, schemaFile, b.Flags), Dir: spec.Dirs[0], Env: b.env(), Scratch: files.dir, OnStderr: p.stderr.read,
+		Path: program, Args: arguments(spec, settings, schemaFile, b.Flags), Dir: spec.Dirs[0], Env: b.env(), OnStderr: p.stderr.read,
+		Scratch: files.dir, Prepare: files.write,
 	}, parseEvent)
+	if problem, ok := errors.AsType[*fault.Error](err); ok {
+		return nil, problem
+	}
 	if err != nil {
 		return nil, fault.New(fault.AgyFailed, "cannot start agy: %v", err)
 	}
 	return p, nil
 }
 
-// scratch is a private temporary folder, made when the first file is written.
+// scratch is a private temporary folder, which has a name only once it has a file.
 type scratch struct {
-	dir string
-	err error
+	dir   string
+	files map[string][]byte
 }
 
-func (s *scratch) write(name string, content []byte) (path string) {
-	if s.dir == "" && s.err == nil {
+// add returns the path that a file will have after write.
+func (s *scratch) add(name string, content []byte) (path string) {
+	if s.dir == "" {
 		temp, _ := filepath.Abs(os.TempDir())
-		s.dir, s.err = os.MkdirTemp(temp, "agy-bridge-launch-")
+		s.dir, s.files = filepath.Join(temp, "agy-bridge-launch-"+rand.Text()), map[string][]byte{}
 	}
 	path = filepath.Join(s.dir, name)
-	if s.err == nil {
-		s.err = os.WriteFile(path, content, 0o600)
-	}
+	s.files[path] = content
 	return path
+}
+
+func (s *scratch) write() error {
+	if s.dir == "" {
+		return nil
+	}
+	err := os.Mkdir(s.dir, 0o700) // This fails if someone else has made it.
+	for path, content := range s.files {
+		if err == nil {
+			err = os.WriteFile(path, content, 0o600)
+		}
+	}
+	if err != nil {
+		return fault.New(fault.AgyFailed, "cannot write a temporary file for agy: %v", err).
+			WithHint("Ask the user to check that the temporary folder can be written.")
+	}
+	return nil
 }
 
 // ask sends one message and judges the turn. After anything but a clean answer the process is closed.
