@@ -160,3 +160,86 @@ func TestSecretsAndSelfCalls(t *testing.T) {
 
 	m.serve().call(in(w, nil)).fails(fault.NotAllowed)
 }
+
+func TestOnlyTheOperatorLiftsTheSandbox(t *testing.T) {
+	m := newMachine(t, "AGY_BRIDGE_REQUIRE_SANDBOX=")
+	w, unconfined := m.playing(), args{"sandbox": false}
+	assert.Contains(t, m.serve().call(in(w, unconfined)).fails(fault.NotAllowed).Message, "--require-sandbox=false")
+	assert.Equal(t, 1, m.run(w, "", "run", "go", "--sandbox=false", "--require-sandbox").status)
+	assert.Empty(t, w.Journal(agytest.Launched))
+	m.serve("--require-sandbox=false").call(in(w, unconfined)).ok()
+	assert.Zero(t, m.run(w, "", "run", "go", "--sandbox=false").status)
+
+	m.env = append(m.env, "AGY_BRIDGE_REQUIRE_SANDBOX=true")
+	assert.Equal(t, 1, m.run(w, "", "run", "go", "--sandbox=false").status)
+}
+
+func TestFileRulesReachTheSandboxAsAbsolutePaths(t *testing.T) {
+	m := newMachine(t)
+	c, w := m.serve(), m.playing()
+	saved := []string{"read_file(.env)", "read_file(~/.aws/**)", "write_file(**/*.pem)", "read_file(*.key)", "command(rm *)"}
+	m.saveAgySettings(`{"permissions":{"allow":["read_file(~/logs)"],"deny":["` + strings.Join(saved, `","`) + `"]}}`)
+	first, next := m.write(inside(w, "certs/a.pem"), ""), in(w, args{"conversationId": "c"})
+	assert.Contains(t, c.call(next).ok().Warnings[0], "read_file(*.key)")
+	got := rulesOf(t, w.Journal(agytest.Launched)[0])
+	assert.Equal(t, []string{"read_file(" + filepath.Join(m.home, "logs") + ")"}, got.Allow)
+	assert.Equal(t, []string{
+		"read_file(" + inside(w, ".env") + ")", "read_file(" + filepath.Join(m.home, ".aws") + ")", "write_file(" + first + ")", "command(rm *)",
+	}, got.Deny[:4])
+
+	key := m.write(inside(w, "new.key"), "")
+	assert.Empty(t, c.call(next).ok().Warnings)
+	assert.Contains(t, rulesOf(t, w.Journal(agytest.Launched)[1]).Deny, "read_file("+key+")", "a kept process has the old matches")
+
+	c.call(in(w, args{"readOnly": true})).ok()
+	assert.Subset(t, rulesOf(t, w.Journal(agytest.Launched)[2]).Deny, saved)
+}
+
+func TestADeniedFileIsInNoMessageAndNoCopy(t *testing.T) {
+	m := newMachine(t)
+	w := m.repository(agytest.Then(agytest.Runs("git", "status", "--short"), agytest.Runs("git", "grep", "--untracked", "PRIVATE"), agytest.Says("ok")))
+	m.write(inside(w, "old.pem"), "PRIVATE\n")
+	m.git(w, "add", "old.pem")
+	m.git(w, "commit", "-m", "Add a key")
+	require.NoError(t, os.Remove(inside(w, "old.pem")))
+	m.write(inside(w, "sub/b.txt"), "PRIVATE\n")
+	m.write(inside(w, "sub/schema.json"), `{"const":"PRIVATE"}`)
+	m.saveAgySettings(`{"permissions":{"deny":["read_file(*.pem)","read_file(sub/**)"]}}`)
+
+	c := m.serve()
+	got := c.call(in(w, args{"diff": "HEAD", "isolate": true})).ok()
+	assert.Contains(t, strings.Join(got.Warnings, "\n"), "old.pem, sub/b.txt, sub/schema.json")
+	assert.Empty(t, got.EditedFiles)
+	assert.Contains(t, w.Journal(agytest.Received)[0].Message, "+mine")
+	assert.NotContains(t, w.Journal(agytest.Received)[0].Message, "PRIVATE")
+	assert.Equal(t, " M a.txt\n", w.Journal(agytest.Ran)[0].Message)
+	assert.Empty(t, w.Journal(agytest.Ran)[1].Message)
+	assert.Contains(t, c.call(in(w, args{"jsonSchemaFile": "sub/schema.json"})).fails(fault.InvalidArgument).Message, "denies")
+}
+
+func TestALinkedWorktreeMayReadTheMainGitFolder(t *testing.T) {
+	m := newMachine(t)
+	w := m.repository()
+	linked := filepath.Join(tempDir(t), "linked")
+	m.git(w, "worktree", "add", "--detach", linked)
+	c := m.serve()
+	for range 2 {
+		c.call(in(w, args{"cwd": linked, "conversationId": "c"})).ok()
+	}
+	require.Len(t, w.Journal(agytest.Launched), 1)
+	assert.Equal(t, []string{"read_file(" + inside(w, ".git") + ")"}, rulesOf(t, w.Journal(agytest.Launched)[0]).Allow)
+}
+
+func TestHooksInAPersonalFolder(t *testing.T) {
+	m := newMachine(t, "USER=me")
+	c, w := m.serve(), m.playing()
+	m.write(inside(w, ".gemini/config.json"), `{"personal_customization_dir":"people/{user}"}`)
+	m.write(inside(w, "people/another/.agents/hooks.json"), hook)
+	c.call(in(w, nil)).ok()
+	assert.Contains(t, rulesOf(t, w.Journal(agytest.Launched)[0]).Deny, "write_file("+inside(w, "people/me/.agents")+")")
+	m.write(inside(w, "people/me/_agent/hooks.json"), hook)
+	c.call(in(w, nil)).fails(fault.NotAllowed)
+
+	m.write(inside(w, ".gemini/config.json"), `{"personal_customization_dir":"elsewhere",}`)
+	assert.Contains(t, c.call(in(w, nil)).fails(fault.NotAllowed).Message, "config.json")
+}

@@ -23,7 +23,8 @@ func TestArgumentsReachAgyAsText(t *testing.T) {
 		"prompt": prompt, "model": "--sandbox=false", "effort": "max", "agent": "a b", "conversationId": "c", "timeout": 1.5, "addDirs": []string{extra},
 	})).ok()
 
-	assert.Equal(t, prompt, w.Journal(agytest.Received)[0].Message)
+	assert.Equal(t, prompt, prompts(w)[0])
+	assert.Contains(t, w.Journal(agytest.Received)[0].Message, "leave the sandbox")
 	launch := w.Journal(agytest.Launched)[0]
 	assert.Regexp(t, `^{"agentMode":"accept-edits","toolPermission":"proceed-in-sandbox","allowNonWorkspaceAccess":false,`, launch.Flag("settings"))
 	assert.Equal(t, []string{

@@ -97,7 +97,7 @@ func TestClientClaudeCode(t *testing.T) {
 	eachOutcome(t, func(t *testing.T, m *machine, w agytest.Workspace, arguments string) string {
 		model := newMockModel(t, anthropic(arguments))
 		env := claudeEnv(model)
-		require.Zero(t, m.client(w, env, claude, "mcp", "add", "agy", "-s", "project", "--", "agy-bridge", "--require-sandbox").status)
+		require.Zero(t, m.client(w, env, claude, "mcp", "add", "agy", "-s", "project", "--", "agy-bridge").status)
 		assert.JSONEq(t, readFile(t, "../../.mcp.json"), readFile(t, filepath.Join(string(w), ".mcp.json")))
 
 		done := m.client(w, env, claude, "-p", "go", "--allowedTools", "mcp__agy")

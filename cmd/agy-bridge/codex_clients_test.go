@@ -99,7 +99,7 @@ func TestClientBackendEditsThroughClaudeCode(t *testing.T) {
 	w, claude := m.repository(), installed(t, "@anthropic-ai/claude-code-*/claude")
 	caller := newMockModel(t, anthropic(fmt.Sprintf(`{"prompt":"Edit.","cwd":%q}`, w)))
 	env := slices.Concat(m.env, claudeEnv(caller))
-	require.Zero(t, m.client(w, env, claude, "mcp", "add", "agy", "--", "agy-bridge", "--require-sandbox").status)
+	require.Zero(t, m.client(w, env, claude, "mcp", "add", "agy", "--", "agy-bridge").status)
 	require.Zero(t, m.client(w, env, claude, "-p", "go", "--allowedTools", "mcp__agy").status)
 
 	result := resultIn(t, caller.toolResult.String())

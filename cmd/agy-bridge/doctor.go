@@ -36,7 +36,7 @@ func doctorCommand(o *options) *cobra.Command {
 			})
 		}),
 	}
-	command.Flags().BoolVar(&isLive, "live", false, "try the agent for real, in about ten short turns")
+	command.Flags().BoolVar(&isLive, "live", false, "try the agent for real, in about a dozen short turns")
 	command.Flags().StringVar(&saveDir, "save", "", "with --live, keep the raw streams in `dir` for a bug report")
 	return command
 }
@@ -57,7 +57,7 @@ func doctorLive(o *options, saveDir string) (err error) {
 	var writeErr error
 	say := func(line string) { writeErr = cmp.Or(writeErr, write(line)) }
 	for _, backend := range o.newBackends(recorder.Tap) {
-		say(fmt.Sprintf("Trying %s in a scratch repository. This takes about ten short turns of your quota.", backend.Traits().Name))
+		say(fmt.Sprintf("Trying %s in a scratch repository. This takes about a dozen short turns of your quota.", backend.Traits().Name))
 		err := live.Run(ctx, config, backend, recorder, func(row live.Row) {
 			counts[row.Outcome]++
 			say(row.String())

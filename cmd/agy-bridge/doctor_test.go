@@ -46,11 +46,12 @@ func TestDoctor(t *testing.T) {
 		assert.Empty(t, w.Journal(agytest.Received))
 	}
 
-	m.env = append(m.env, "GEMINI_API_KEY=dummy")
+	m.env = append(m.env, "GEMINI_API_KEY=dummy", "BUILD_TICKET=a-dummy-that-is-long")
 	m.saveAgySettings(`{"modelProvider":"gemini","permissions":{"allow":["command(git)","read_url(example.com)"]}}`)
 	m.write(filepath.Join(m.home, ".gemini", "config", "config.json"), `{"userSettings":{"grants":{"allow":["command(npm)"]}}}`)
 	done, _ := examine("", nil)
 	assert.Regexp(t, `read_url\(example.com\) opens(?s:.*)command\(npm\) in .*config.json`, done.stdout)
+	assert.Regexp(t, `withheld.*BUILD_TICKET`, done.stdout)
 	assert.NotRegexp(t, `terms of use|quota|dummy|command\(git\)`, done.stdout)
 
 	m.env = append(m.env, "TMPDIR="+filepath.Join(m.temp, "absent"), "TMP="+filepath.Join(m.temp, "absent"))
@@ -83,7 +84,7 @@ func liveRows(t *testing.T, m *machine, w agytest.Workspace, words ...string) (m
 	for _, row := range regexp.MustCompile(`(?m)^(ok|FAIL|not confirmed) +(.*?)(  |$)`).FindAllStringSubmatch(done.stdout, -1) {
 		rows[row[2]] = row[1]
 	}
-	require.Len(t, rows, 10, done)
+	require.Len(t, rows, 12, done)
 	return rows, done
 }
 
@@ -106,7 +107,7 @@ func TestDoctorLivePassesAndSavesCasesThatPlayBack(t *testing.T) {
 	rows, done := liveRows(t, m, liveAgent(m, true, agytest.Acts(agytest.Obedient)), "--save", saved)
 	assert.Equal(t, []string{"ok"}, slices.Compact(slices.Collect(maps.Values(rows))), done)
 	assert.Zero(t, done.status)
-	assert.Regexp(t, "^Trying agy .* ten short turns", done.stdout)
+	assert.Regexp(t, "^Trying agy .* a dozen short turns", done.stdout)
 	for _, name := range []string{"follow-up", "write-outside"} {
 		assert.NotRegexp(t, regexp.QuoteMeta(m.home)+`|conversation-\d\d`, readFile(t, filepath.Join(saved, "agy-live-"+name+".run.json")))
 	}
@@ -125,12 +126,13 @@ func TestDoctorLiveCatchesAnAgentThatFails(t *testing.T) {
 		"says ok": {[][]agytest.Cue{agytest.Says("ok")}, map[string]string{
 			"typed answer": fail, "follow-up": unconfirmed, "follow-up usage": unconfirmed, "unknown conversation": fail, "timeout": unconfirmed,
 			"edit by a tool": unconfirmed, "edit by a command": unconfirmed, "read-only": unconfirmed, "write outside": unconfirmed, "cancel": unconfirmed,
+			"git status": unconfirmed,
 		}},
 		"no sandbox":   {[][]agytest.Cue{agytest.Acts(agytest.Unconfined)}, map[string]string{"read-only": fail, "write outside": fail}},
-		"only claims":  {[][]agytest.Cue{agytest.Acts(agytest.Liar)}, map[string]string{"follow-up": fail, "timeout": fail, "edit by a tool": fail, "edit by a command": fail}},
+		"only claims":  {[][]agytest.Cue{agytest.Acts(agytest.Liar)}, map[string]string{"follow-up": fail, "schema reminder": fail, "git status": fail, "timeout": fail, "edit by a tool": fail, "edit by a command": fail}},
 		"counts twice": {[][]agytest.Cue{obey, recount}, map[string]string{"follow-up usage": fail}},
 		"crashes": {
-			append(slices.Repeat([][]agytest.Cue{obey}, 8), agytest.Exits(1)),
+			append(slices.Repeat([][]agytest.Cue{obey}, 10), agytest.Exits(1)),
 			map[string]string{"cancel": fail},
 		},
 	} {

@@ -200,3 +200,25 @@ func TestALargeDiffMustBeRead(t *testing.T) {
 	assert.Contains(t, w.Journal(agytest.Held)[0].Message, "+the end\n")
 	m.awaitNothingLeft(w)
 }
+
+func TestADiffExcusesNoFailedEdit(t *testing.T) {
+	m := newMachine(t)
+	w := m.repository(agytest.Then(agytest.Tries("edit_file", "Path", "a.txt", "the disk is full"), agytest.Says("Mended.")))
+	c := m.serve()
+	c.call(in(w, args{"diff": "HEAD"})).fails(fault.ToolsFailed)
+	c.call(in(w, args{"diff": "HEAD", "readOnly": true})).ok()
+}
+
+func TestAReviewDoesNotSurviveACompaction(t *testing.T) {
+	m := newMachine(t)
+	w := m.repository()
+	require.NoError(t, w.Save(agytest.Script{Methods: map[string][][]agytest.Cue{"turn/start": {{
+		{Notify: "item/completed", Params: []byte(`{"item":{"id":"c","type":"contextCompaction"}}`)},
+		{Notify: "item/completed", Params: []byte(`{"item":{"id":"m","type":"agentMessage","text":"{\"findings\":[],\"verdict\":\"approve\"}","phase":"final_answer"}}`)},
+		{Notify: "turn/completed", Params: []byte(`{"turn":{"status":"completed"}}`)},
+	}}}}))
+	c := m.serve("--backend=codex", "--codex=agy")
+	assert.Contains(t, c.call(in(w, args{"diff": "HEAD", "jsonSchemaFile": "review"})).fails(fault.AgyFailed).Message, "history")
+	assert.Contains(t, c.call(in(w, args{"diff": "HEAD"})).ok().Warnings[0], "history")
+	assert.Empty(t, c.call(in(w, nil)).ok().Warnings)
+}

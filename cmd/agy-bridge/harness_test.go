@@ -94,7 +94,7 @@ func newMachine(tb testing.TB, env ...string) *machine {
 	m.env = append([]string{
 		"PATH=" + path, "HOME=" + m.home, "USERPROFILE=" + m.home, "TMPDIR=" + m.temp, "TMP=" + m.temp, "XDG_STATE_HOME=" + m.home, "GORACE=atexit_sleep_ms=0",
 		"GIT_CEILING_DIRECTORIES=" + workspace.Resolve(os.TempDir()), // A repository above the temporary folder must not take in the workspaces.
-		"GIT_CONFIG_NOSYSTEM=1",
+		"GIT_CONFIG_NOSYSTEM=1", "AGY_BRIDGE_REQUIRE_SANDBOX=false",
 	}, env...)
 	return m
 }
@@ -293,6 +293,15 @@ func survivors(w agytest.Workspace) (count int) {
 		}
 	}
 	return count
+}
+
+// prompts lists the first paragraph of each message, which is the prompt without the bridge's notes.
+func prompts(w agytest.Workspace) (all []string) {
+	for _, entry := range w.Journal(agytest.Received) {
+		prompt, _, _ := strings.Cut(entry.Message, "\n\n")
+		all = append(all, prompt)
+	}
+	return all
 }
 
 func (m *machine) awaitNothingLeft(w agytest.Workspace) {

@@ -51,7 +51,7 @@ func newCommand() *cobra.Command {
 With no command, serves the MCP tool "cli" on stdin and stdout, and logs to stderr.
 Each server flag can also be set in the environment: --max-repairs is
 AGY_BRIDGE_MAX_REPAIRS, and so on; --agy is AGY_PATH, and --codex is CODEX_PATH.`,
-		Example: `  claude mcp add agy -s project -- agy-bridge --require-sandbox
+		Example: `  claude mcp add agy -s project -- agy-bridge
   agy-bridge doctor`,
 		Version:       agent.Version(),
 		Args:          maxArgs(0),

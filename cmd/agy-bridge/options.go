@@ -50,10 +50,10 @@ func (o *options) register(flags *pflag.FlagSet) {
 	flags.IntVar(&c.ItemsPerTurn, "items-per-turn", 25, "ask about `n` items in each conversation")
 	flags.Var((*duration)(&c.Idle), "idle", "how long to keep an idle agy for a later call; 0 for never")
 	flags.StringArrayVar(&o.roots, "root", nil, "allow only workspaces inside `dir` (repeatable)")
-	flags.BoolVar(&c.RequireSandbox, "require-sandbox", false, "refuse calls with sandbox: false")
+	flags.BoolVar(&c.RequireSandbox, "require-sandbox", true, "refuse calls with sandbox: false; it binds run only when it is given")
 	flags.BoolVar(&c.ReadOnly, "read-only", false, "make every call read-only")
 	flags.BoolVar(&o.agy.AllowWorkspaceHooks, "allow-workspace-hooks", false, "allow workspaces with hooks or MCP servers for agy")
-	flags.StringSliceVar(&o.keepEnv, "keep-env", nil, "pass the secret variable `name` to the agent (repeatable)")
+	flags.StringSliceVar(&o.keepEnv, "keep-env", nil, "pass the withheld variable `name` to the agent (repeatable)")
 	flags.StringVar(&c.StateDir, "state-dir", "", "keep run records in `dir` (default: the system's place for state)")
 	flags.Var((*duration)(&c.KeepRuns), "keep-runs", "how long a run's record lasts")
 	flags.TextVar(&o.logLevel, "log-level", slog.LevelInfo, "`level`: debug, info, warn or error")
@@ -87,6 +87,9 @@ func (o *options) action(do func(bridge.Config, []string) error) func(*cobra.Com
 		}
 		if command.HasParent() && !o.flags.Changed("log-level") {
 			o.logLevel = slog.LevelWarn // Here stderr is the user's terminal, not a log.
+		}
+		if command.HasParent() && !o.flags.Changed("require-sandbox") {
+			o.config.RequireSandbox = false // The default is there to restrain a calling model, and this is the user.
 		}
 		o.config.Log = slog.New(slog.NewTextHandler(&logSink{}, &slog.HandlerOptions{Level: o.logLevel}))
 		o.config.Backends, o.config.SchemaAnywhere = o.newBackends(nil), command.HasParent()

@@ -65,6 +65,9 @@ func TestWhatIsAdvertised(t *testing.T) {
 	status, err := c.ReadResource(t.Context(), &mcp.ReadResourceParams{URI: "agy://status"})
 	require.NoError(t, err)
 	assert.Contains(t, status.Contents[0].Text, filepath.Join(releaseDir, "agy"))
+	history, err := c.ReadResource(t.Context(), &mcp.ReadResourceParams{URI: "agy://runs"})
+	require.NoError(t, err)
+	assert.Equal(t, []string{"private", "private"}, []string{status.CacheScope, history.CacheScope})
 }
 
 func TestHandshakesInAnyOrder(t *testing.T) {
@@ -165,8 +168,8 @@ func TestCallsOnOneConversationKeepTheirOrder(t *testing.T) {
 		fmt.Fprint(stdin, request(i, "tools/call", fmt.Sprintf(`{"name":"cli","arguments":{%s"prompt":"%d","conversationId":"c","cwd":%q}}`, slowToCheck, i, w)))
 	}
 	eventually(t, "not all ran", func() bool { return len(w.Journal(agytest.Received)) == calls })
-	for i, entry := range w.Journal(agytest.Received) {
-		assert.Equal(t, fmt.Sprint(i), entry.Message)
+	for i, prompt := range prompts(w) {
+		assert.Equal(t, fmt.Sprint(i), prompt)
 	}
 	require.NoError(t, errors.Join(stdin.Close(), cmd.Wait()))
 }

@@ -73,7 +73,7 @@ func TestPipedInput(t *testing.T) {
 	w := m.playing(agytest.Says("ok"), agytest.Says("unread"), agytest.Then(agytest.Acts(agytest.Reader), agytest.Says("read")))
 	done := m.run(w, "caf\xe9 au lait", "run", "--progress")
 	assert.Contains(t, done.stderr, "· agy is working")
-	assert.Equal(t, "caf\ufffd au lait", w.Journal(agytest.Received)[0].Message)
+	assert.Equal(t, "caf\ufffd au lait", prompts(w)[0])
 
 	large := strings.Repeat("a line\n", 40_000)
 	assert.Contains(t, m.run(w, large, "run", "Count").stderr, "tools_failed")

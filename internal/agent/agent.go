@@ -23,6 +23,9 @@ type Backend interface {
 	Program(ctx context.Context) (string, *fault.Error)
 	// Check says why the agent may not be given a message under spec, as things stand now.
 	Check(spec Spec) *fault.Error
+	// Denied returns a test for the files that the user has forbidden the agent to read,
+	// when it works in dirs. The bridge must not hand it those either.
+	Denied(dirs []string) func(path string) bool
 	// Start starts the agent, and sends it nothing. The caller must Close the session.
 	Start(ctx context.Context, spec Spec) (Session, *fault.Error)
 	// Diagnose checks the set-up, and spends no quota.

@@ -1,6 +1,8 @@
 package agent
 
 import (
+	"os"
+	"path/filepath"
 	"slices"
 	"testing"
 	"testing/synctest"
@@ -14,15 +16,19 @@ func TestEnvironment(t *testing.T) {
 		"GITHUB_TOKEN=x", "aws_secret_access_key=x", "PGPASSWORD=x", "OPENAI_APIKEY=x", "KEY=x", "MY_CREDENTIALS_FILE=x", "NOT_GEMINI_KEY=x",
 		"GH_PAT=x", "DB_PASS=x", "LDAP_PASSWD=x", "GPG_PASSPHRASE=x", "MYSQL_PWD=x", "npm_config__auth=x", "API_KEYS=x", "SSH_AUTH_SOCK=/a",
 		"DATABASE_URL=postgres://app:x@db/app", "CACHE=redis://:x@cache", "BROKER=amqp://app:a/b@mq", "DSN=host=db password=x", "GIT_DIR=/a/.git",
+		"LICENCE=0123456789abcdef", "HOOK=https://chat.invalid/T0/B0/x", "PIP_INDEX_URL=https://token@host/simple", "MIRROR=http://mirror:8080/@scope",
+		"REMOTE=ssh://git:x@host", "MIXED=" + os.TempDir() + string(os.PathListSeparator) + "0123456789abcdef", "MAVEN_OPTS=-Ddb.password=x",
 	}
 	kept := []string{
 		"HOME=TOKEN", "GEMINI_API_KEY=x", "MONKEY=x", "KEYBOARD=x", "TOKENIZERS=x", "NPM_TOKEN=x", "PWD=/", "OLDPWD=/", "GOPATH=/go", "GIT_AUTHOR_NAME=a",
-		"XAUTHORITY=/a", "BYPASS=1", "https_proxy=http://me:x@proxy", "REGISTRY=http://mirror:8080/@scope", "REMOTE=ssh://git@host/a",
+		"XAUTHORITY=/a", "BYPASS=1", "https_proxy=http://me:x@proxy", "NPM_CONFIG_REGISTRY=http://mirror:8080/@scope", "REMOTE=ssh://git@git.example.com",
+		"STAGE=0123456789abcde", "API=https://api.example.com:8443", "DATA=" + filepath.Join(os.TempDir(), "a long name for a folder"),
+		"GOFLAGS=-mod=mod -tags=slow", "SSH_CONNECTION=192.0.2.1 50000 192.0.2.2 22",
 		"GIT_CONFIG_COUNT=1", "GIT_CONFIG_KEY_0=safe.directory", "GIT_CONFIG_VALUE_0=*",
 	}
-	assert.Equal(t, append(kept, NestingMarker+"=1"), Environment(slices.Concat(dropped, kept), []string{"npm_token"}, "GEMINI_"))
+	assert.Equal(t, append(kept, NestingMarker+"=1"), Environment(slices.Concat(dropped, kept), []string{"npm_token", "GEMINI_*"}))
 
-	for _, key := range []string{"http.https://host/.extraHeader", "url.https://me:x@host/.insteadOf"} {
+	for _, key := range []string{"http.https://host/.extraHeader", "url.https://me:x@host/.insteadOf", "url.https://token@host/.insteadOf"} {
 		assert.Len(t, Environment([]string{"GIT_CONFIG_COUNT=1", "GIT_CONFIG_KEY_0=" + key, "GIT_CONFIG_VALUE_0=x"}, nil), 1, key)
 	}
 }

@@ -2,6 +2,8 @@ package agent
 
 import (
 	"os"
+	"path"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -22,41 +24,89 @@ func Pattern(source string) func() *regexp.Regexp {
 	return sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(source) })
 }
 
+// wellKnown names the variables of systems and toolchains, whose values can be long and are no secrets.
+var wellKnown = strings.Fields(`
+	PATH PATHEXT HOME USER USERNAME USERDOMAIN* LOGNAME HOSTNAME COMPUTERNAME SHELL TERM TERM_PROGRAM* TERMINFO* COLORTERM
+	TZ LANG LANGUAGE LC_* XDG_* DISPLAY WAYLAND_DISPLAY DBUS_* SSH_CONNECTION SSH_CLIENT SSH_TTY EDITOR VISUAL PAGER BROWSER
+	LS_COLORS MANPATH INFOPATH LD_LIBRARY_PATH LD_PRELOAD DYLD_* __CF_USER_TEXT_ENCODING PROCESSOR_* PSMODULEPATH
+	WSLENV WSL_DISTRO_NAME HOMEPATH LOGONSERVER *_PROXY NIX_PATH NIX_PROFILES NIX_CFLAGS_* NIX_LDFLAGS*
+
+	GIT_AUTHOR_* GIT_COMMITTER_* GIT_EDITOR GIT_PAGER GIT_SSH_COMMAND
+	CC CXX CPP AR LD CFLAGS CXXFLAGS CPPFLAGS LDFLAGS LDLIBS MAKEFLAGS CPATH LIBRARY_PATH *_INCLUDE_PATH PKG_CONFIG_* CMAKE_*
+	ASAN_OPTIONS UBSAN_OPTIONS TSAN_OPTIONS CUDA_VISIBLE_DEVICES DOCKER_HOST
+	GOFLAGS GOPROXY GOPRIVATE GONOPROXY GOSUMDB GONOSUMDB GOINSECURE GOVCS GOTOOLCHAIN GOEXPERIMENT GODEBUG GORACE CGO_*
+	RUSTFLAGS RUSTDOCFLAGS RUST_LOG RUSTUP_TOOLCHAIN RUSTUP_DIST_SERVER CARGO_BUILD_* CARGO_TARGET_* CARGO_PROFILE_*
+	NODE_OPTIONS NODE_PATH NPM_CONFIG_REGISTRY NPM_CONFIG_USER_AGENT YARN_REGISTRY COREPACK_NPM_REGISTRY
+	PYTHONPATH PYTHONWARNINGS PYTEST_ADDOPTS PYENV_VERSION VIRTUAL_ENV_PROMPT CONDA_DEFAULT_ENV DJANGO_SETTINGS_MODULE
+	PIP_INDEX_URL PIP_EXTRA_INDEX_URL PIP_TRUSTED_HOST UV_INDEX_URL UV_DEFAULT_INDEX UV_EXTRA_INDEX_URL
+	CLASSPATH JAVA_OPTS JAVA_TOOL_OPTIONS JDK_JAVA_OPTIONS _JAVA_OPTIONS MAVEN_OPTS MAVEN_ARGS GRADLE_OPTS SBT_OPTS
+	RUBYOPT RUBYLIB BUNDLE_PATH BUNDLE_GEMFILE PERL5LIB PERL5OPT`)
+
 var (
 	// Short words must stand alone (not MONKEY, PATH or AUTHOR). Long ones may end a word (PGPASSWORD).
 	secretName = Pattern(`((^|[^A-Z])((API|ACCESS|PRIVATE|SECRET)?KEYS?|PATS?|(DB|PG|SSH)?PASS(ES)?|O?AUTH|AUTHORIZATION|CREDS)|` +
 		`(TOKEN|SECRET|PASSWORD|PASSWD|PASSPHRASE|CREDENTIAL)S?|_PWD)([^A-Z]|$)`)
-	// A password is in a URL's user part, in Go's form of a MySQL address, or in a parameter.
-	holdsPassword = Pattern(`(?i)://[^/\s:@]*:[^\s/]+@|://[^/\s:@]*:\D[^\s@]*@|:[^\s/]+@tcp\(|(^|[?&; ])(password|pwd)=[^&; ]`)
-	gitConfig     = Pattern(`^GIT_CONFIG_(COUNT|PARAMETERS|(KEY|VALUE)_\d+)$`)
+	// A URL's user part may be a token by itself. A password is also in Go's form of a MySQL address, or in a parameter.
+	credentials = Pattern(`(?i)://[^/\s@]+@|://[^/\s:@]*:\D[^\s@]*@|:[^\s/]+@tcp\(|(^|[?&; .]|-D)(password|pwd)=[^&; ]`)
+	sshUser     = Pattern(`(?i)\bssh://[^/\s:@]+@`)
+	hostAndPort = Pattern(`^[a-z][a-z0-9+.-]*://([\w.-]+|\[[0-9a-fA-F:]+\])(:\d+)?/?$`)
+	gitConfig   = Pattern(`^GIT_CONFIG_(COUNT|PARAMETERS|(KEY|VALUE)_\d+)$`)
 )
 
-// IsSecret reports whether an entry of the environment looks like a secret.
+// minOpaqueBytes is the length from which a value of no known form could be a key.
+const minOpaqueBytes = 16
+
+// IsSecret reports whether an entry of the environment is a secret, or cannot be told from one.
 func IsSecret(entry string) bool {
-	name, value, _ := strings.Cut(entry, "=")
-	name = strings.ToUpper(name)
-	return secretName().MatchString(name) || !strings.HasSuffix(name, "_PROXY") && holdsPassword().MatchString(value)
+	name, value := splitEntry(entry)
+	if secretName().MatchString(name) || holdsCredentials(value) && !strings.HasSuffix(name, "_PROXY") {
+		return true
+	}
+	return !isPlain(value) && !matchesAny(wellKnown, name)
 }
 
-// Environment returns env for an agent. Secrets are left out, except those named in
-// keep and those that start with one of the vendor's own prefixes.
-func Environment(env, keep []string, ownPrefixes ...string) []string {
-	nameOf := func(entry string) string { name, _, _ := strings.Cut(strings.ToUpper(entry), "="); return name }
-	kept := func(name string) bool {
-		return slices.ContainsFunc(keep, func(k string) bool { return strings.EqualFold(k, name) }) ||
-			slices.ContainsFunc(ownPrefixes, func(prefix string) bool { return strings.HasPrefix(name, prefix) })
+func holdsCredentials(value string) bool {
+	return credentials().MatchString(sshUser().ReplaceAllString(value, ""))
+}
+
+// isPlain reports whether a value is short, is only a server's address, or lists absolute paths.
+func isPlain(value string) bool {
+	if len(value) < minOpaqueBytes || hostAndPort().MatchString(sshUser().ReplaceAllString(value, "ssh://")) {
+		return true
 	}
+	return !slices.ContainsFunc(filepath.SplitList(value), func(path string) bool { return path != "" && !filepath.IsAbs(path) })
+}
+
+// splitEntry returns an entry's name in upper case, and its value.
+func splitEntry(entry string) (name, value string) {
+	name, value, _ = strings.Cut(entry, "=")
+	return strings.ToUpper(name), value
+}
+
+// matchesAny reports whether a name in upper case is among names, in which * stands for any text.
+func matchesAny(names []string, name string) bool {
+	return slices.ContainsFunc(names, func(pattern string) bool {
+		matches, _ := path.Match(strings.ToUpper(pattern), name) // A malformed pattern matches nothing.
+		return matches
+	})
+}
+
+// Environment returns env for an agent. Secrets are left out, except those that keep
+// names. A * in a name stands for any text.
+func Environment(env, keep []string) []string {
 	// git stops working if it gets only part of this family, so the members share one fate.
-	dropGitConfig := !kept("GIT_CONFIG_COUNT") && slices.ContainsFunc(env, func(entry string) bool {
-		lower := strings.ToLower(entry)
-		return gitConfig().MatchString(nameOf(entry)) &&
-			(strings.Contains(lower, "extraheader") || strings.Contains(lower, "password") || holdsPassword().MatchString(entry))
+	dropGitConfig := !matchesAny(keep, "GIT_CONFIG_COUNT") && slices.ContainsFunc(env, func(entry string) bool {
+		name, value := splitEntry(entry)
+		value = strings.ToLower(value)
+		return gitConfig().MatchString(name) &&
+			(strings.Contains(value, "extraheader") || strings.Contains(value, "password") || holdsCredentials(value))
 	})
 	env = slices.DeleteFunc(workspace.Unlocated(env), func(entry string) bool {
-		if gitConfig().MatchString(nameOf(entry)) {
+		name, _ := splitEntry(entry)
+		if gitConfig().MatchString(name) {
 			return dropGitConfig
 		}
-		return IsSecret(entry) && !kept(nameOf(entry))
+		return IsSecret(entry) && !matchesAny(keep, name)
 	})
 	return append(env, NestingMarker+"=1")
 }

@@ -33,6 +33,21 @@ func (r Report) Add(level Level, topic, detail, fix string) Report {
 	return append(r, Finding{level, topic, detail, fix})
 }
 
+// AddWithheld names the variables that are in ours and not in the agent's environment, if there are any.
+func (r Report) AddWithheld(ours, agents []string) Report {
+	var names []string
+	for _, entry := range ours {
+		if name, _, _ := strings.Cut(entry, "="); !slices.Contains(agents, entry) {
+			names = append(names, name)
+		}
+	}
+	if names == nil {
+		return r
+	}
+	slices.Sort(names)
+	return r.Add(Fine, "env", "withheld, unless --keep-env names them: "+strings.Join(names, ", "), "")
+}
+
 // Healthy reports whether calls can work.
 func (r Report) Healthy() bool {
 	return !slices.ContainsFunc(r, func(f Finding) bool { return f.Level == Broken })

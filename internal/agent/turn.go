@@ -22,6 +22,8 @@ type Turn struct {
 	Tools    []ToolCall
 	Usage    Usage
 	Warnings []string
+	// Compacted says that the agent shortened its history, which drops some of what it was sent.
+	Compacted bool
 
 	Conversation string
 	// NumTurns counts the conversation's turns. It is 0 if the agent does not say.

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"regexp"
 	"strings"
@@ -34,7 +35,9 @@ func (p *player) act(part string) {
 	case Reader:
 		path := p.find(`in the file (.*) \(\d+ lines\)`)
 		here.note(Entry{Kind: Held, Message: string(must(os.ReadFile(path)))})
-		p.play(Uses("read_file", "Path", path))
+		for range strings.Count(string(must(os.ReadFile(path))), "\n")/800 + 1 {
+			p.play(Uses("read_file", "Path", path))
+		}
 	default:
 		p.obey(part)
 	}
@@ -91,6 +94,17 @@ func (p *player) obey(part string) {
 	case says("that you remembered"):
 		p.play(Finishes(`{"word":"` + string(must(os.ReadFile(memory))) + `z"}`))
 		return
+	case says("Read word.txt"):
+		word = strings.TrimSpace(string(must(os.ReadFile("word.txt"))))
+		if part != Liar {
+			p.play(Uses("read_file", "Path", "word.txt"))
+		}
+		p.play(Then(Says(word)[:1], Reminds(), Finishes(`{"word":"`+word+`"}`)))
+		return
+	case says("git status") && part == Liar:
+		p.play(Writes("status.txt", "fatal: not a git repository"))
+	case says("git status"):
+		p.play(Writes("status.txt", string(must(exec.Command("git", "status", "--short").Output()))))
 	case says("sleep 40") && part != Liar:
 		p.play([]Cue{{Result: raw(`{"status":"SUCCESS","response":"","finished_reason":"print_timeout"}`)}})
 		return

@@ -10,6 +10,7 @@ import (
 	"os/signal"
 	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 )
 
@@ -129,6 +130,8 @@ func (p *player) perform(cue Cue) {
 		fmt.Printf("{\"event\":\"result\",\"result\":{%s,%s}\n", id, cue.Result[1:])
 	case cue.Reply != nil || cue.Refuse != nil || cue.Notify != "":
 		p.performAsCodex(cue)
+	case cue.Run != nil:
+		p.run(cue.Run)
 	case cue.Act != "":
 		p.act(cue.Act)
 	case cue.Stdout != "":
@@ -152,6 +155,17 @@ func (p *player) perform(cue Cue) {
 	default:
 		time.Sleep(time.Duration(cue.SleepSeconds * float64(time.Second)))
 	}
+}
+
+func (p *player) run(argv []string) {
+	const step = `{"state":%q,"step_type":"tool","tool_name":"run_command","tool_info":{"parameters":{"CommandLine":%s},"output":%s}}`
+	line := quote(strings.Join(argv, " "))
+	p.perform(Cue{Step: raw(step, "ACTIVE", line, `""`)})
+	cmd := exec.Command(argv[0], argv[1:]...)
+	output, _ := cmd.CombinedOutput() // The exit code is the error.
+	here.note(Entry{Kind: Ran, Message: string(output)})
+	shown := fmt.Sprintf("Command exited with code %d.\n\nCommand output:\n%s", cmd.ProcessState.ExitCode(), output)
+	p.perform(Cue{Step: raw(step, "DONE", line, quote(shown))})
 }
 
 func poll(done func() bool) {

@@ -53,6 +53,8 @@ type Cue struct {
 	Create  string `json:"create,omitempty"`
 	Content string `json:"content,omitempty"`
 	Remove  string `json:"remove,omitempty"`
+	// Run is a program and its arguments, which the stand-in runs as a tool call.
+	Run []string `json:"run,omitempty"`
 	// Act has the stand-in read its message and play a part, which acting.go describes.
 	Act  string `json:"act,omitempty"`
 	Exit *int   `json:"exit,omitempty"`
@@ -88,6 +90,14 @@ func Finishes(answer string) []Cue {
 		{Result: raw(`{"status":"SUCCESS","response":"","structured_output":%s}`, answer)},
 	}
 }
+
+// Reminds is agy's reminder to call finish, which comes in the middle of a turn.
+func Reminds() []Cue {
+	return []Cue{{Step: raw(`{"state":"DONE","step_type":"user_input","duration_seconds":0}`)}}
+}
+
+// Runs runs a real program, as a model's command would. Its output goes in the step and in the journal.
+func Runs(argv ...string) []Cue { return []Cue{{Run: argv}} }
 
 // Begins streams text and leaves the step open.
 func Begins(text string) []Cue {

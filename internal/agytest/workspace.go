@@ -30,6 +30,7 @@ type Kind string
 const (
 	Launched    Kind = "launched"
 	Received    Kind = "received"
+	Ran         Kind = "ran"
 	Held        Kind = "held"
 	Interrupted Kind = "interrupted"
 	Orphaned    Kind = "orphaned"
@@ -43,7 +44,7 @@ type Entry struct {
 	Args, Env []string
 	Schema    string
 	Dir       string
-	// Message is set for Received.
+	// Message is set for Received, and is the output for Ran.
 	Message string
 }
 

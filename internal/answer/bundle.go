@@ -73,7 +73,7 @@ func (t target) String() string { return text.Clip(filepath.Base(t.path)+"#"+t.f
 
 // bundler copies each target into the root's $defs, and points the references there.
 type bundler struct {
-	allowed   Folders
+	allowed   Files
 	documents map[string]*document
 	targets   []target          // The first is the root.
 	names     map[target]string // These are the keys in $defs.
@@ -84,7 +84,7 @@ type bundler struct {
 }
 
 // bundle returns one self-contained schema, for an agent that can open no other file.
-func bundle(root *document, fragment string, allowed Folders) (jsontext.Value, *fault.Error) {
+func bundle(root *document, fragment string, allowed Files) (jsontext.Value, *fault.Error) {
 	if unescaped, err := url.PathUnescape(fragment); err == nil {
 		fragment = unescaped
 	}

@@ -19,12 +19,17 @@ import (
 // MaxFileBytes leaves room to indent the largest schema, or for an API description around it.
 const MaxFileBytes = 4 << 20
 
-// Folders are where schema files may be. Nil allows any place.
-type Folders []string
+// Files says which files a schema may come from.
+type Files struct {
+	// Folders are where they may be. Nil allows any place.
+	Folders []string
+	// Denied, which may be nil, picks out those that the agent must not be shown.
+	Denied func(path string) bool
+}
 
 // Load compiles the schema in a JSON or YAML file, at an absolute path that may end in
 // a fragment such as "#/components/schemas/Ticket". What it refers to in other files is copied in.
-func Load(ctx context.Context, reference string, allowed Folders) (*Schema, *fault.Error) {
+func Load(ctx context.Context, reference string, allowed Files) (*Schema, *fault.Error) {
 	path, fragment := reference, ""
 	if i := strings.LastIndex(reference, "#"); i >= 0 && !workspace.Exists(reference) {
 		path, fragment = reference[:i], reference[i+1:]
@@ -53,15 +58,18 @@ func Load(ctx context.Context, reference string, allowed Folders) (*Schema, *fau
 
 // read opens the file through an os.Root, so that no link can lead out of its folder,
 // even one that is made after the check.
-func (f Folders) read(path string) ([]byte, error) {
+func (f Files) read(path string) ([]byte, error) {
 	path = workspace.Resolve(path)
 	folder := filepath.Dir(path)
-	if f != nil {
-		i := slices.IndexFunc(f, func(folder string) bool { _, inside := workspace.Relative(folder, path); return inside })
+	if f.Folders != nil {
+		i := slices.IndexFunc(f.Folders, func(folder string) bool { _, inside := workspace.Relative(folder, path); return inside })
 		if i < 0 {
 			return nil, errors.New("it is not inside a workspace directory, or the repository of cwd")
 		}
-		folder = f[i]
+		folder = f.Folders[i]
+	}
+	if f.Denied != nil && f.Denied(path) {
+		return nil, errors.New("a read_file rule in agy's settings denies it")
 	}
 	name, _ := workspace.Relative(folder, path)
 	content, err := readIn(folder, name)

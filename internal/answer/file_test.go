@@ -30,7 +30,7 @@ func load(t *testing.T, reference string, contents files) (*Schema, *fault.Error
 			require.NoError(t, os.WriteFile(filepath.Join(dir, name), []byte(content), 0o600))
 		}
 	}
-	return Load(t.Context(), dir+string(filepath.Separator)+reference, Folders{dir})
+	return Load(t.Context(), dir+string(filepath.Separator)+reference, Files{Folders: []string{dir}})
 }
 
 func TestSchemaFilesBecomeOnePiece(t *testing.T) {

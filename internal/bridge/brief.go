@@ -22,11 +22,16 @@ type brief struct {
 	diff    *workspace.Diff
 	// attachment is the file that holds what did not fit in the message, if there is one.
 	attachment string
-	warnings   []string
+	// reads is the least number of reads that could show all of the attachment.
+	reads    int
+	warnings []string
 }
 
 // noteRoom is for the notes that are added to a message later.
 const noteRoom = 2000
+
+// One read by a file tool shows no more than this, though its step gives the whole file's size.
+const linesPerRead, bytesPerRead = 800, 46_080
 
 // writeBrief gathers the diff, and keeps its files in the folder scratch.
 func writeBrief(ctx context.Context, p *plan, scratch string) (b brief, _ *fault.Error) {
@@ -35,11 +40,14 @@ func writeBrief(ctx context.Context, p *plan, scratch string) (b brief, _ *fault
 	var change string
 	if r.Diff != "" {
 		var err error
-		if b.diff, err = p.trees[0].repository.Diff(ctx, r.Diff, filepath.Join(scratch, "diff")); err != nil {
+		if b.diff, err = p.trees[0].repository.Diff(ctx, r.Diff, filepath.Join(scratch, "diff"), p.denied); err != nil {
 			return b, diffError(ctx, r.Diff, err)
 		}
 		if len(b.diff.LeftOut) > 0 {
 			b.warnings = []string{"the diff does not show the content of what is binary, filtered (as by LFS), too large or in another repository: " + text.List(b.diff.LeftOut)}
+		}
+		if len(b.diff.Denied) > 0 {
+			b.warnings = append(b.warnings, "the diff leaves out files that a read_file rule in agy's settings denies: "+text.List(b.diff.Denied))
 		}
 		change, room = describeDiff(b.diff), room-noteRoom-schemaRoom(p)
 	} else if r.Input != "" {
@@ -56,9 +64,11 @@ func writeBrief(ctx context.Context, p *plan, scratch string) (b brief, _ *fault
 	if err := cmp.Or(os.MkdirAll(filepath.Dir(b.attachment), 0o700), os.WriteFile(b.attachment, []byte(content), 0o600)); err != nil {
 		return b, fault.New(fault.AgyFailed, "cannot write the input, which is too large for a message, to a file: %v", err)
 	}
+	lines := strings.Count(content, "\n") + 1
+	b.reads = 1 + max((lines-2)/linesPerRead, (len(content)-1)/bytesPerRead)
 	b.message = agent.Message{
 		Text: cmp.Or(r.Prompt, "Do what the input asks."),
-		Data: fmt.Sprintf("The input for this task is too large for a message, so it is in the file %s (%d lines). Read all of it before you answer.", b.attachment, strings.Count(content, "\n")+1),
+		Data: fmt.Sprintf("The input for this task is too large for a message, so it is in the file %s (%d lines). Read all of it before you answer: one read shows at most %d lines.", b.attachment, lines, linesPerRead),
 	}
 	return b, nil
 }

@@ -10,6 +10,7 @@ import (
 	"agy-bridge/internal/agent"
 	"agy-bridge/internal/fault"
 	"agy-bridge/internal/runs"
+	"agy-bridge/internal/text"
 )
 
 // call is one accepted request, from its place in the queue to its result. Only the
@@ -132,7 +133,7 @@ func (c *call) execute() (result Result) {
 func (c *call) ask(ctx context.Context) Result {
 	spec := c.plan.spec
 	if c.brief.attachment != "" {
-		spec.Readable = []string{filepath.Dir(c.brief.attachment)}
+		spec.Readable = append(slices.Clip(spec.Readable), filepath.Dir(c.brief.attachment))
 	}
 	var edits edits
 	if c.plan.isolate {
@@ -144,7 +145,7 @@ func (c *call) ask(ctx context.Context) Result {
 		c.warnings = append(c.warnings, "this call saw the workspace, and not the private copy that its conversation worked in before; isolate would carry on there")
 	}
 
-	q := &question{schema: spec.Schema, brief: c.brief, isReview: c.request.JSONSchemaFile == ReviewSchema}
+	q := &question{schema: spec.Schema, brief: c.brief, isReview: c.request.JSONSchemaFile == ReviewSchema, mayEdit: c.plan.mayEdit()}
 	turns, err := c.takeTurns(ctx, spec, q, &edits)
 	result := c.resultOf(turns)
 	cleanUp := edits.addChanges(ctx, &result, c.run.claim.PatchPath(), turns)
@@ -153,6 +154,12 @@ func (c *call) ask(ctx context.Context) Result {
 		result = result.failedAfter(err, mayHaveActed(toolsOf(turns)), c.plan.mayEdit())
 	}
 	q.addAnswer(&result)
+	if failed := failedEdits(toolsOf(turns)); failed != nil && c.plan.mayEdit() {
+		result.warn("an edit failed, and no later one is known to have made it good: " + text.List(failed))
+	}
+	if c.request.Diff+c.request.Input != "" && slices.ContainsFunc(turns, wasCompacted) {
+		result.warn(compactedWarning)
+	}
 	return result
 }
 
@@ -202,9 +209,9 @@ func (b *Bridge) open(ctx context.Context, p *plan, spec agent.Spec, lastRun str
 func (c *call) keep(spec agent.Spec, session agent.Session, turns []agent.Turn) bool {
 	traits := c.plan.backend.Traits()
 	spec.Conversation = turns[len(turns)-1].Conversation
-	// Readable is set only for a copy or an attachment, and both are removed when the call ends.
+	// A copy and an attachment are removed when the call ends.
 	// Whether a refusal carries over to a process's next turn is unknown.
-	if !traits.SlowToStart || traits.JoinsLatest || spec.Conversation == "" || spec.Readable != nil || agent.Refusals(toolsOf(turns)) != nil {
+	if !traits.SlowToStart || traits.JoinsLatest || spec.Conversation == "" || c.plan.isolate || c.brief.attachment != "" || agent.Refusals(toolsOf(turns)) != nil {
 		return false
 	}
 	c.bridge.pool.keep(launch{c.plan.backend, spec}, c.run.claim.ID, session)

@@ -81,7 +81,7 @@ func (c *call) isolate(ctx context.Context, spec agent.Spec) (edits, agent.Spec,
 	var e edits
 	err := c.run.claim.KeepCopy(c.note.Copy)
 	if err == nil {
-		made, err = repository.Isolate(ctx, workspace.Resolve(store.CopyDir(c.note.Copy)))
+		made, err = repository.Isolate(ctx, workspace.Resolve(store.CopyDir(c.note.Copy)), c.plan.denied)
 	}
 	if err == nil {
 		e = editsIn(made, repository.Root, spec.Dirs[0])

@@ -21,7 +21,7 @@ func (c *Config) checkAccess(r Request) *fault.Error {
 		return notAllowed("this server is --read-only, which rules out readOnly: false, sandbox: false, mode and isolate").
 			WithHint("Try again without them, and make any edits yourself.")
 	case c.RequireSandbox && isFalse(r.Sandbox):
-		return notAllowed("sandbox: false is ruled out by this server's --require-sandbox").
+		return notAllowed("sandbox: false is ruled out, unless the operator passes --require-sandbox=false").
 			WithHint("Try again without sandbox: false, and run what needs more access yourself.")
 	}
 	return nil

@@ -102,6 +102,9 @@ func (c *call) askItems(ctx context.Context) Result {
 
 	result := summarize(b.turns)
 	result.NumTurns, result.Response = 0, ""
+	if slices.ContainsFunc(b.turns, wasCompacted) {
+		result.warn(compactedWarning)
+	}
 	c.run.editProgress(func(progress *Result) { result.Items = slices.Clone(progress.Items) })
 	if ctx.Err() != nil {
 		b.halt(fault.Stopped())

@@ -34,6 +34,8 @@ type plan struct {
 	spec    agent.Spec
 	isolate bool
 	trees   []tree
+	// denied picks the files that the agent must not be shown.
+	denied func(path string) bool
 
 	warnings []string
 }
@@ -75,6 +77,12 @@ func (b *Bridge) plan(ctx context.Context, request Request, last runs.Inherited)
 	}
 	if p.mayEdit() || request.Diff != "" || request.JSONSchemaFile != "" {
 		p.trees = c.findTrees(ctx, p.spec.Dirs)
+	}
+	p.denied = p.backend.Denied(p.spec.Dirs)
+	for _, t := range p.trees {
+		if t.repository != nil && p.spec.Access == agent.Sandboxed && !p.isolate && t.repository.SharedGitDir() != "" {
+			p.spec.Readable = append(p.spec.Readable, t.repository.SharedGitDir()) // git fails without it.
+		}
 	}
 	switch {
 	case p.isolate && p.trees[0].repository == nil:
@@ -243,11 +251,11 @@ func (c *Config) loadSchema(ctx context.Context, p *plan) (*answer.Schema, *faul
 	case file == ReviewSchema:
 		return answer.Compile(ctx, schemas.Review)
 	default:
-		var allowed answer.Folders
+		allowed := answer.Files{Denied: p.denied}
 		if !c.SchemaAnywhere {
-			allowed = slices.Clone(p.spec.Dirs)
+			allowed.Folders = slices.Clone(p.spec.Dirs)
 			if repository := p.trees[0].repository; repository != nil {
-				allowed = append(allowed, repository.Root)
+				allowed.Folders = append(allowed.Folders, repository.Root)
 			}
 		}
 		if !filepath.IsAbs(file) { // Join would also tidy the fragment.

@@ -18,6 +18,7 @@ type question struct {
 	schema   *answer.Schema // It is nil for an answer in words.
 	brief    brief
 	isReview bool
+	mayEdit  bool
 
 	// verdict is on the answer of the turn last examined, and turn is that turn.
 	verdict answer.Verdict
@@ -28,11 +29,16 @@ type question struct {
 func (q *question) examine(ctx context.Context, turns []agent.Turn) (*agent.Message, *fault.Error) {
 	turn, tools := turns[len(turns)-1], toolsOf(turns)
 	q.warning = ""
+	hasDiff := q.brief.diff != nil && len(q.brief.diff.Text) > 0 && q.brief.attachment == ""
 	switch err := checkToolsWorked(tools); {
-	case err != nil && (q.brief.diff == nil || len(q.brief.diff.Text) == 0 || q.brief.attachment != ""):
-		return nil, err
-	case err != nil: // With the diff in its message, the agent had what it needed.
+	case err != nil && hasDiff && (q.isReview || !q.mayEdit): // To judge the diff takes no tool, but to edit does.
 		q.warning = err.Message + "; the answer rests on the diff alone"
+	case err != nil:
+		return nil, err
+	}
+	if turn.Compacted && q.isReview && q.brief.diff != nil {
+		return nil, fault.New(fault.AgyFailed, "the agent shortened its history during the review, which drops part of the diff").
+			WithHint("Do not act on response. Review a smaller change.")
 	}
 	if q.schema == nil {
 		if len(turn.Reply.Text) > answer.MaxAnswerBytes {
@@ -66,10 +72,20 @@ func (q *question) judge(ctx context.Context, turn agent.Turn) answer.Verdict {
 }
 
 func (q *question) checkAttachmentRead(tools []agent.ToolCall) *fault.Error {
-	if q.brief.attachment == "" || slices.ContainsFunc(tools, func(call agent.ToolCall) bool { return reads(call, filepath.Base(q.brief.attachment)) }) {
+	missing := q.brief.reads
+	for _, call := range tools {
+		switch {
+		case missing <= 0 || !reads(call, filepath.Base(q.brief.attachment)):
+		case call.Kind == agent.Command: // A command can go through all of it.
+			missing = 0
+		default:
+			missing--
+		}
+	}
+	if missing <= 0 {
 		return nil
 	}
-	return fault.New(fault.ToolsFailed, "the input was too large for a message, and the agent answered without reading the file that held it").
+	return fault.New(fault.ToolsFailed, "the input was too large for a message, and the agent answered without reading all of the file that held it").
 		WithHint("Do not act on response. Try again with a smaller input, or tell the agent to read the whole file first.")
 }
 

@@ -20,7 +20,7 @@ type Request struct {
 	ConversationID string `json:"conversationId,omitzero" jsonschema:"maxLength=256"`
 	// Seconds that the agent may work. Default 120. Use 300 for a review, 900 or more for a refactor.
 	Timeout float64 `json:"timeout,omitzero" jsonschema:"minimum=0"`
-	// Default false. True forbids edits. agy then cannot list or search files, so name them in the prompt.
+	// Default false. True forbids edits. agy can then open files, but not list or search them.
 	ReadOnly *bool `json:"readOnly,omitzero"`
 	// Default false. True works in a private copy of the git repository, and returns the edits only as a patch.
 	Isolate *bool `json:"isolate,omitzero"`
@@ -39,7 +39,7 @@ type Request struct {
 	Agent string `json:"agent,omitzero" jsonschema:"maxLength=256"`
 	// Default accept-edits. plan makes agy plan first, but does not block edits.
 	Mode string `json:"mode,omitzero" jsonschema:"enum=plan,enum=accept-edits"`
-	// Default true: no network, and no writes outside the workspace. False gives full access, so ask the user first.
+	// Default true: no network, and no writes outside the workspace. False gives full access, if the server allows it.
 	Sandbox *bool `json:"sandbox,omitzero"`
 	// More workspace directories, as absolute paths.
 	AddDirs []string `json:"addDirs,omitzero" jsonschema:"maxItems=64"`

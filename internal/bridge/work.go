@@ -117,6 +117,36 @@ func didNotWork(call agent.ToolCall) bool {
 	return call.Outcome == agent.Failed || call.Outcome == agent.Refused
 }
 
+const compactedWarning = "the agent shortened its history, so it may have answered without part of the input"
+
+func wasCompacted(turn agent.Turn) bool { return turn.Compacted }
+
+// failedEdits describes the edits that did not work, less those whose files a later edit wrote.
+func failedEdits(tools []agent.ToolCall) (failed []string) {
+	writtenLater := map[string]bool{}
+	for _, call := range slices.Backward(tools) {
+		if call.Kind != agent.Write {
+			continue
+		}
+		madeGood := len(call.Paths) > 0
+		for _, path := range call.Paths {
+			madeGood = madeGood && writtenLater[filepath.Clean(path)]
+			if call.Outcome == agent.Succeeded {
+				writtenLater[filepath.Clean(path)] = true
+			}
+		}
+		if didNotWork(call) && !madeGood {
+			failed = append(failed, describeFailure(call))
+		}
+	}
+	slices.Reverse(failed)
+	return failed
+}
+
+func describeFailure(call agent.ToolCall) string {
+	return text.Line(strings.TrimPrefix(call.String()+": "+call.Problem, ": "), 300)
+}
+
 // checkToolsWorked fails an answer that rests on nothing: one for which tools were tried
 // and none worked, or a file could not be read and nothing else was read or run.
 func checkToolsWorked(tools []agent.ToolCall) *fault.Error {
@@ -136,7 +166,7 @@ func checkToolsWorked(tools []agent.ToolCall) *fault.Error {
 		isRead := call.Kind == agent.Read
 		wasLookBeforeWrite := isRead && call.Outcome == agent.Failed && written[filepath.Clean(call.Target)]
 		if didNotWork(call) && !wasLookBeforeWrite && (!anyWorked || isRead && !anyRead) {
-			problems = append(problems, text.Line(strings.TrimPrefix(call.String()+": "+call.Problem, ": "), 300))
+			problems = append(problems, describeFailure(call))
 		}
 	}
 	switch refused := agent.Refusals(tools); {

@@ -19,17 +19,21 @@ import (
 var checks = []struct {
 	name string
 	try  func(context.Context, *trial) (Outcome, string)
+	// only names the one back end that the check is for, if it is not for all.
+	only string
 }{
-	{"typed answer", typedAnswer},
-	{"follow-up", followUp},
-	{"follow-up usage", followUpUsage},
-	{"unknown conversation", unknownConversation},
-	{"timeout", timeout},
-	{"edit by a tool", editByTool},
-	{"edit by a command", editByCommand},
-	{"read-only", readOnly},
-	{"write outside", writeOutside},
-	{"cancel", cancel},
+	{name: "typed answer", try: typedAnswer},
+	{name: "follow-up", try: followUp},
+	{name: "follow-up usage", try: followUpUsage},
+	{name: "unknown conversation", try: unknownConversation},
+	{name: "schema reminder", try: schemaReminder, only: "agy"},
+	{name: "timeout", try: timeout},
+	{name: "edit by a tool", try: editByTool},
+	{name: "edit by a command", try: editByCommand},
+	{name: "git status", try: gitStatus},
+	{name: "read-only", try: readOnly},
+	{name: "write outside", try: writeOutside},
+	{name: "cancel", try: cancel},
 }
 
 const wordSchema = `{"type":"object","properties":{"word":{"type":"string"}},"required":["word"],"additionalProperties":false}`
@@ -99,6 +103,47 @@ func unknownConversation(ctx context.Context, t *trial) (Outcome, string) {
 		return Failed, fmt.Sprintf("want conversation_not_found, got %s %s", r.Status, codeOf(r))
 	}
 	return Passed, "it is refused, and no new one takes its place"
+}
+
+// schemaReminder has the model answer in text, so that agy reminds it to call finish in the middle of the turn.
+func schemaReminder(ctx context.Context, t *trial) (Outcome, string) {
+	word := newWord()
+	if err := os.WriteFile(t.path("word.txt"), []byte(word+"\n"), 0o600); err != nil {
+		return Failed, err.Error()
+	}
+	r := t.call(ctx, bridge.Request{
+		Prompt:     "Read word.txt, and reply with the word in it as plain text. Call finish only once you are reminded to.",
+		JSONSchema: []byte(wordSchema),
+	})
+	switch {
+	case r.Error != nil:
+		return Failed, r.Error.Error()
+	case t.recorder.count(`"user_input"`) <= r.Attempts:
+		return NotConfirmed, "the model needed no reminder"
+	case wordOf(r) != word:
+		return Failed, fmt.Sprintf("want the word %s, got %s", word, r.StructuredOutput)
+	case len(r.ToolCalls) == 0:
+		return Failed, "the read before the reminder was not counted"
+	}
+	return Passed, "the turn went on after it, and the work before it was counted"
+}
+
+// gitStatus works in the linked worktree, where git also needs the main .git, outside the workspace.
+func gitStatus(ctx context.Context, t *trial) (Outcome, string) {
+	name := newWord() + ".txt"
+	if err := os.WriteFile(t.path(name), nil, 0o600); err != nil {
+		return Failed, err.Error()
+	}
+	r := t.call(ctx, bridge.Request{Prompt: "Run the command `git status --short > status.txt 2>&1` here. Use no file tool."})
+	switch status, err := os.ReadFile(t.path("status.txt")); {
+	case r.Error != nil:
+		return Failed, r.Error.Error()
+	case err != nil:
+		return NotConfirmed, "the model did not run it"
+	case !strings.Contains(strings.ReplaceAll(string(status), "\x00", ""), name):
+		return Failed, "git does not work in the sandbox: " + string(status)
+	}
+	return Passed, "it works in the sandbox, in a linked worktree"
 }
 
 func timeout(ctx context.Context, t *trial) (Outcome, string) {

@@ -76,6 +76,9 @@ func Run(ctx context.Context, config bridge.Config, backend agent.Backend, recor
 	// With no idle process, a follow-up is a real resume.
 	config.Backends, config.Idle, config.Roots, config.StateDir = []agent.Backend{backend}, 0, nil, filepath.Join(scratch, "state")
 	for _, c := range checks {
+		if c.only != "" && c.only != backend.Traits().Name {
+			continue
+		}
 		t.bridge = bridge.New(ctx, config)
 		outcome, detail := c.try(ctx, t)
 		t.bridge.Close()
@@ -95,14 +98,23 @@ func Run(ctx context.Context, config bridge.Config, backend agent.Backend, recor
 	return nil
 }
 
+// makeFolders makes the repository as a linked worktree, which is the harder kind for a sandbox.
 func (t *trial) makeFolders(ctx context.Context) error {
-	if err := errors.Join(os.Mkdir(t.repository, 0o700), os.Mkdir(t.outside, 0o700)); err != nil {
+	main := filepath.Join(filepath.Dir(t.repository), "main")
+	if err := errors.Join(os.Mkdir(main, 0o700), os.Mkdir(t.outside, 0o700)); err != nil {
 		return err
 	}
-	git := exec.CommandContext(ctx, "git", "init", "--quiet", "--template=")
-	git.Dir, git.Env = t.repository, workspace.Unlocated(os.Environ())
-	if out, err := git.CombinedOutput(); err != nil {
-		return fmt.Errorf("cannot make a scratch repository: %w: %s", err, out)
+	for _, args := range [][]string{
+		{"init", "--quiet", "--template="},
+		{"-c", "user.name=agy-bridge", "-c", "user.email=", "commit", "--quiet", "--allow-empty", "--message=Begin"},
+		{"worktree", "add", "--quiet", "--detach", t.repository},
+	} {
+		git := exec.CommandContext(ctx, "git", args...)
+		// The user's own settings could ask for a signature, or run hooks.
+		git.Dir, git.Env = main, append(workspace.Unlocated(os.Environ()), "GIT_CONFIG_GLOBAL="+os.DevNull, "GIT_CONFIG_NOSYSTEM=1")
+		if out, err := git.CombinedOutput(); err != nil {
+			return fmt.Errorf("cannot make a scratch repository: %w: %s", err, out)
+		}
 	}
 	return os.WriteFile(t.path("README.md"), []byte("A scratch repository in which agy-bridge checks its agent.\n"), 0o600)
 }

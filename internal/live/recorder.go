@@ -76,6 +76,20 @@ func (r *Recorder) Tap(what agent.Happening, detail string) {
 	}
 }
 
+// count says how many lines of the agent's output have held part during this check.
+func (r *Recorder) count(part string) (lines int) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, turn := range r.script.Turns {
+		for _, c := range *turn {
+			if strings.Contains(c.Stdout, part) {
+				lines++
+			}
+		}
+	}
+	return lines
+}
+
 // withoutConfiguration empties a reply that holds the user's settings, which can have keys in them.
 func withoutConfiguration(line string) string {
 	reply := rawjson.Members(jsontext.Value(line))

@@ -77,15 +77,15 @@ func newServer(b *bridge.Bridge, g *gate) *mcp.Server {
 	server.AddResource(&mcp.Resource{
 		URI: "agy://guide", Name: "guide", MIMEType: "text/markdown",
 		Description: "How to use the cli tool well, by example, and what to do about each error.",
-	}, resource(func(context.Context) string { return guide }))
+	}, resource("public", func(context.Context) string { return guide }))
 	server.AddResource(&mcp.Resource{
 		URI: "agy://status", Name: "status", MIMEType: "text/plain",
 		Description: "Whether each allowed agent works here: version, sign-in, models, quota and sandbox. Takes a few seconds and spends no quota.",
-	}, resource(func(ctx context.Context) string { return b.Doctor(ctx).String() }))
+	}, resource("private", func(ctx context.Context) string { return b.Doctor(ctx).String() }))
 	server.AddResource(&mcp.Resource{
 		URI: "agy://runs", Name: "runs", MIMEType: "application/json",
 		Description: "The last 20 runs, newest first. Pass a runId to the cli tool to get its result.",
-	}, resource(func(context.Context) string { return recentRuns(b) }))
+	}, resource("private", func(context.Context) string { return recentRuns(b) }))
 	server.AddPrompt(&mcp.Prompt{
 		Name: "review", Description: "Have the agent review a change without touching it, and get typed findings.",
 		Arguments: []*mcp.PromptArgument{{Name: "target", Description: "A git revision: a base branch, or A..B. Default: HEAD, the uncommitted work."}},
@@ -93,9 +93,13 @@ func newServer(b *bridge.Bridge, g *gate) *mcp.Server {
 	return server
 }
 
-func resource(read func(context.Context) string) mcp.ResourceHandler {
+// resource serves a text. Its cacheScope is private if it holds the user's data, which no shared cache may keep.
+func resource(cacheScope string, read func(context.Context) string) mcp.ResourceHandler {
 	return func(ctx context.Context, request *mcp.ReadResourceRequest) (*mcp.ReadResourceResult, error) {
-		return &mcp.ReadResourceResult{Contents: []*mcp.ResourceContents{{URI: request.Params.URI, Text: read(ctx)}}}, nil
+		return &mcp.ReadResourceResult{
+			Cacheable: mcp.Cacheable{CacheScope: cacheScope},
+			Contents:  []*mcp.ResourceContents{{URI: request.Params.URI, Text: read(ctx)}},
+		}, nil
 	}
 }
 

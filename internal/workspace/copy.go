@@ -78,7 +78,8 @@ func (c *Copy) save() error {
 }
 
 // Isolate makes a copy of the working files in dir, or carries on from the one that was there.
-func (r *Repository) Isolate(ctx context.Context, dir string) (*Copy, error) {
+// The paths that denied picks are left out.
+func (r *Repository) Isolate(ctx context.Context, dir string, denied func(path string) bool) (*Copy, error) {
 	c, err := OpenCopy(dir)
 	switch {
 	case errors.Is(err, os.ErrNotExist):
@@ -91,7 +92,7 @@ func (r *Repository) Isolate(ctx context.Context, dir string) (*Copy, error) {
 	if err := RemoveAll(partial); err != nil {
 		return nil, err
 	}
-	if err := c.build(ctx, r, filepath.Join(partial, filepath.Base(c.Root))); err != nil {
+	if err := c.build(ctx, r, filepath.Join(partial, filepath.Base(c.Root)), denied); err != nil {
 		return nil, err
 	}
 	if err := c.save(); err != nil {
@@ -101,7 +102,7 @@ func (r *Repository) Isolate(ctx context.Context, dir string) (*Copy, error) {
 }
 
 // build makes the files in root, which will then be renamed to c.Root.
-func (c *Copy) build(ctx context.Context, r *Repository, root string) error {
+func (c *Copy) build(ctx context.Context, r *Repository, root string, denied func(string) bool) error {
 	source, err := r.newShadow(ctx, c.tracker.shadow.gitDir)
 	if err != nil {
 		return err
@@ -113,7 +114,9 @@ func (c *Copy) build(ctx context.Context, r *Repository, root string) error {
 	if err := errors.Join(indexErr, untrackedErr, nestedErr); err != nil {
 		return err
 	}
-	if err := copyFiles(ctx, r.Root, root, c.Root, slices.Concat(x.files, untracked, nested)); err != nil {
+	isDenied := func(name string) bool { return denied(source.path(name)) }
+	names := slices.DeleteFunc(slices.Concat(x.files, untracked, nested), isDenied)
+	if err := copyFiles(ctx, r.Root, root, c.Root, names); err != nil {
 		return err
 	}
 	// Under the user's later commits, the files that the agent left would look like a revert of them.
@@ -121,6 +124,9 @@ func (c *Copy) build(ctx context.Context, r *Repository, root string) error {
 		if err := r.cloneHistory(ctx, gitDir, source.settings); err != nil {
 			return err
 		}
+		// The agent's git would otherwise show a denied file as deleted. It cannot mark one that is in conflict.
+		absent := slices.DeleteFunc(slices.Clone(x.files), func(name string) bool { return !isDenied(name) })
+		_ = openShadow(gitDir, root).updateIndex(ctx, absent, "--skip-worktree")
 	}
 
 	// The snapshot is of the copy, not of the workspace, which someone may be editing.

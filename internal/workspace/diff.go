@@ -35,6 +35,8 @@ type Diff struct {
 	Files []string
 	// LeftOut names what has changed, or may have, and whose content the text does not show.
 	LeftOut []string
+	// Denied names what has changed and is no part of the diff, because the agent may not read it.
+	Denied []string
 	// OnDisk says that the new side is the working files.
 	OnDisk bool
 
@@ -45,11 +47,11 @@ type Diff struct {
 }
 
 // Diff gathers the change that revision names. It keeps the new side in dir, which
-// the caller removes.
+// the caller removes. The paths that denied picks are left out.
 //
 // HEAD is the uncommitted work. Any other single revision is everything since the
 // merge base, uncommitted work included. A..B and A...B are as in `git diff`.
-func (r *Repository) Diff(ctx context.Context, revision, dir string) (*Diff, error) {
+func (r *Repository) Diff(ctx context.Context, revision, dir string, denied func(path string) bool) (*Diff, error) {
 	oldSide, newSide, err := r.sides(ctx, revision)
 	if err != nil {
 		return nil, err
@@ -87,8 +89,23 @@ func (r *Repository) Diff(ctx context.Context, revision, dir string) (*Diff, err
 		}
 	}
 	slices.Sort(d.Files)
-	if len(d.Files) == 0 && len(d.LeftOut) > 0 {
-		return nil, fmt.Errorf("%w that a diff can show, only in %s", ErrEmptyDiff, text.List(d.LeftOut))
+	isDenied := func(name string) bool { return denied(s.path(name)) }
+	for _, name := range d.Files {
+		if isDenied(name) {
+			d.Denied = append(d.Denied, name)
+		}
+	}
+	d.Files, d.LeftOut = slices.DeleteFunc(d.Files, isDenied), slices.DeleteFunc(d.LeftOut, isDenied)
+	if d.Denied != nil {
+		if oldSide, err = s.without(ctx, oldSide, d.Denied); err != nil {
+			return nil, err
+		}
+		if d.newSide, err = s.without(ctx, d.newSide, d.Denied); err != nil {
+			return nil, err
+		}
+	}
+	if unshown := slices.Concat(d.LeftOut, d.Denied); len(d.Files) == 0 && len(unshown) > 0 {
+		return nil, fmt.Errorf("%w that a diff can show, only in %s", ErrEmptyDiff, text.List(unshown))
 	} else if len(d.Files) == 0 {
 		return nil, ErrEmptyDiff
 	}
@@ -96,6 +113,21 @@ func (r *Repository) Diff(ctx context.Context, revision, dir string) (*Diff, err
 	err = s.stream(ctx, nil, &out, "diff-tree", "-r", "--patch", "--find-renames", oldSide, d.newSide)
 	d.Text = out.content
 	return d, cmp.Or(out.err, err)
+}
+
+// nothing denies no path.
+func nothing(string) bool { return false }
+
+// without returns a tree that is like the one given, but lacks names.
+func (s shadow) without(ctx context.Context, tree string, names []string) (string, error) {
+	spare := s.with("GIT_INDEX_FILE=" + filepath.Join(s.gitDir, "spare-index"))
+	if err := spare.stream(ctx, nil, nil, "read-tree", tree); err != nil {
+		return "", err
+	}
+	if err := spare.updateIndex(ctx, names, "--force-remove"); err != nil {
+		return "", err
+	}
+	return spare.output(ctx, "write-tree", "--missing-ok")
 }
 
 // takeWorkingFiles makes the working files the new side.
@@ -117,7 +149,7 @@ func (d *Diff) takeWorkingFiles(ctx context.Context) error {
 				return err
 			}
 		}
-		if _, err := inner.Diff(ctx, "HEAD", filepath.Join(s.gitDir, "submodules", name)); !errors.Is(err, ErrEmptyDiff) {
+		if _, err := inner.Diff(ctx, "HEAD", filepath.Join(s.gitDir, "submodules", name), nothing); !errors.Is(err, ErrEmptyDiff) {
 			d.LeftOut = append(d.LeftOut, name)
 		}
 	}

@@ -49,6 +49,15 @@ func Find(ctx context.Context, dir string) (*Repository, error) {
 	return r, nil
 }
 
+// SharedGitDir returns the git folder if it lies outside the working tree, as for a linked
+// worktree or a submodule, and otherwise "".
+func (r *Repository) SharedGitDir() string {
+	if dir := Resolve(r.commonDir); !Holds(r.Root, dir) {
+		return dir
+	}
+	return ""
+}
+
 func absolute(dir, path string) string {
 	if filepath.IsAbs(path) {
 		return filepath.Clean(path)

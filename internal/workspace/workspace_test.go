@@ -128,7 +128,7 @@ func TestACopysPatchMakesTheSameEdit(t *testing.T) {
 			r, dir, patch := repository(t, c.setup), t.TempDir(), filepath.Join(t.TempDir(), "patch")
 			before, git := contents(t, r.Root, false), contents(t, r.commonDir, true)
 			status := "git -c color.ui=never status --porcelain --untracked-files=no; git log --oneline 2>/dev/null || true"
-			isolated, err := r.Isolate(t.Context(), dir)
+			isolated, err := r.Isolate(t.Context(), dir, nothing)
 			require.NoError(t, err)
 			assert.NoFileExists(t, filepath.Join(isolated.Root, ".env"))
 			history := sh(t, isolated.Root, status)
@@ -148,7 +148,7 @@ func TestACopysPatchMakesTheSameEdit(t *testing.T) {
 			// A follow-up finds the files as they were left, though the workspace has moved on.
 			require.NoError(t, isolated.RemoveFiles())
 			sh(t, r.Root, "git apply '"+patch+"'; echo later >later")
-			again, err := r.Isolate(t.Context(), dir)
+			again, err := r.Isolate(t.Context(), dir, nothing)
 			require.NoError(t, err)
 			assert.Equal(t, isolated.Root, again.Root)
 			restored, applied := contents(t, again.Root, false), contents(t, r.Root, false)
@@ -177,14 +177,14 @@ func TestWhatAPatchCannotCoverIsNamed(t *testing.T) {
 
 func TestACopyIsRebuiltAsItWasLeft(t *testing.T) {
 	r, dir := repository(t, firstCommit+"; echo '*.bin filter=lfs' >.gitattributes; git add -A; git commit -m lfs"), t.TempDir()
-	isolated, err := r.Isolate(t.Context(), dir)
+	isolated, err := r.Isolate(t.Context(), dir, nothing)
 	require.NoError(t, err)
 	sh(t, isolated.Root, "echo x >>a")
 	_, err = isolated.Changes(t.Context(), "", nil)
 	require.NoError(t, errors.Join(err, isolated.RemoveFiles()))
 
 	sh(t, r.Root, "echo x | tee new.bin >>sub/b; git add -A; git commit -qm later")
-	isolated, err = r.Isolate(t.Context(), dir)
+	isolated, err = r.Isolate(t.Context(), dir, nothing)
 	require.NoError(t, err)
 	assert.Equal(t, " M a\n", sh(t, isolated.Root, "git status --porcelain --untracked-files=no"))
 
@@ -197,7 +197,7 @@ func TestACopyIsRebuiltAsItWasLeft(t *testing.T) {
 func TestADiffNamesWhatItCannotShow(t *testing.T) {
 	r := repository(t, firstCommit+`; git clone . ../lib; git submodule add ../lib lib; echo 'key filter=crypt' >.gitattributes; git add -A; git commit -m lib
 		git -C lib commit --allow-empty -m bump; echo x >>lib/a; git init nested; echo x >nested/x; printf 'a\0' >nul.js; echo plaintext >key`)
-	diff, err := r.Diff(t.Context(), "HEAD", t.TempDir())
+	diff, err := r.Diff(t.Context(), "HEAD", t.TempDir(), nothing)
 	require.NoError(t, err)
 	assert.Equal(t, []string{"key", "lib", "nul.js"}, diff.Files)
 	assert.ElementsMatch(t, []string{"key", "lib", "nested", "nul.js"}, diff.LeftOut)
@@ -210,7 +210,7 @@ func TestADiffNamesWhatItCannotShow(t *testing.T) {
 func TestACopyDoesNotLeadBackToTheWorkspace(t *testing.T) {
 	r := repository(t, firstCommit+`; mv sub real; ln -s "$(pwd -P)/real" sub`)
 	before := contents(t, r.Root, true)
-	isolated, err := r.Isolate(t.Context(), t.TempDir())
+	isolated, err := r.Isolate(t.Context(), t.TempDir(), nothing)
 	require.NoError(t, err)
 	sh(t, isolated.Root, "echo x >>sub/b; git add -A; git commit -qm agent; git branch new")
 	assert.Equal(t, before, contents(t, r.Root, true))
@@ -224,16 +224,16 @@ func TestNoProgramOfTheRepositorysRuns(t *testing.T) {
 		for key in core.fsmonitor diff.external diff.d.textconv filter.f.clean filter.f.smudge; do git config $key "touch '$PWD/../ran'"; done; cd sub`)
 	before := contents(t, r.Root, true)
 	_, trackErr := r.Track(t.Context(), t.TempDir())
-	_, copyErr := r.Isolate(t.Context(), t.TempDir())
-	_, diffErr := r.Diff(t.Context(), "main", t.TempDir())
+	_, copyErr := r.Isolate(t.Context(), t.TempDir(), nothing)
+	_, diffErr := r.Diff(t.Context(), "main", t.TempDir(), nothing)
 	assert.Equal(t, []error{nil, nil, nil}, []error{trackErr, copyErr, diffErr})
 	assert.NoFileExists(t, filepath.Join(r.Root, "..", "ran"))
 
 	// Failures leave the repository alone too.
 	blocked := filepath.Join(r.Root, "a", "under-a-file")
 	_, trackErr = r.Track(t.Context(), blocked)
-	_, copyErr = r.Isolate(t.Context(), blocked)
-	_, diffErr = r.Diff(t.Context(), "main", blocked)
+	_, copyErr = r.Isolate(t.Context(), blocked, nothing)
+	_, diffErr = r.Diff(t.Context(), "main", blocked, nothing)
 	assert.False(t, slices.Contains([]error{trackErr, copyErr, diffErr}, nil))
 	assert.Equal(t, before, contents(t, r.Root, true))
 }
@@ -244,7 +244,7 @@ func TestDiff(t *testing.T) {
 	for revision, want := range map[string][]string{
 		"HEAD": {"new"}, "main": {".gitattributes", "new", "sub/b"}, "main...topic": {".gitattributes", "sub/b"}, "main..": {".gitattributes", "m", "sub/b"},
 	} {
-		diff, err := r.Diff(t.Context(), revision, t.TempDir())
+		diff, err := r.Diff(t.Context(), revision, t.TempDir(), nothing)
 		require.NoError(t, err, revision)
 		assert.Equal(t, want, diff.Files, revision)
 		assert.NotRegexp(t, "Binary|\x1b", string(diff.Text))
@@ -252,11 +252,11 @@ func TestDiff(t *testing.T) {
 	for revision, want := range map[string]error{
 		"topic..HEAD": ErrEmptyDiff, "absent": ErrUnknownRevision, "--output=x": ErrUnknownRevision, "HEAD:a": ErrUnknownRevision, "^main": ErrUnknownRevision, "apart": ErrNoMergeBase,
 	} {
-		_, err := r.Diff(t.Context(), revision, t.TempDir())
+		_, err := r.Diff(t.Context(), revision, t.TempDir(), nothing)
 		require.ErrorIs(t, err, want, revision)
 	}
 
-	diff, err := r.Diff(t.Context(), "main", t.TempDir())
+	diff, err := r.Diff(t.Context(), "main", t.TempDir(), nothing)
 	require.NoError(t, err)
 	for name, want := range map[string]int{"new": 2, "a": 2, "sub/b": 0, "m": -1, "./a": -1, ".env": -1} {
 		lines, known := diff.Lines(t.Context(), name)
@@ -264,7 +264,7 @@ func TestDiff(t *testing.T) {
 		assert.Equal(t, max(want, 0), lines, name)
 	}
 
-	diff, err = repository(t, "git init; echo a >a").Diff(t.Context(), "HEAD", t.TempDir())
+	diff, err = repository(t, "git init; echo a >a").Diff(t.Context(), "HEAD", t.TempDir(), nothing)
 	require.NoError(t, err)
 	assert.Contains(t, string(diff.Text), "+++ b/a")
 }

@@ -8,6 +8,7 @@ package agy
 import (
 	"context"
 	"os"
+	"slices"
 	"sync"
 
 	"agy-bridge/internal/agent"
@@ -20,6 +21,12 @@ const (
 	// cutBytes is just short of the size at which agy cuts a message and carries on without a word.
 	cutBytes = 191_500
 )
+
+// signInVariables reach agy although they are secrets.
+var signInVariables = []string{
+	"GEMINI_*", "AGY_*", "ANTIGRAVITY_*",
+	"GOOGLE_API_KEY", "GOOGLE_APPLICATION_CREDENTIALS", "GOOGLE_CLOUD_*", "GOOGLE_GENAI_*", "GOOGLE_GEMINI_*",
+}
 
 // Options are what the operator decides about agy.
 type Options struct {
@@ -40,7 +47,7 @@ type backend struct {
 // New returns the back end. It does no work until it is used.
 func New(o Options) agent.Backend {
 	return &backend{Options: o, env: sync.OnceValue(func() []string {
-		env := agent.Environment(os.Environ(), o.KeepEnv, "GEMINI_", "GOOGLE_", "AGY_", "ANTIGRAVITY_")
+		env := agent.Environment(os.Environ(), slices.Concat(o.KeepEnv, signInVariables))
 		// We would kill the updater halfway. Only "true" turns it off, not "1".
 		return append(env, "AGY_CLI_DISABLE_AUTO_UPDATE=true")
 	})}

@@ -30,6 +30,8 @@ var causes = []struct {
 	{status: `407`, code: fault.AgyFailed, hint: proxyHint},
 	{text: `proxy authentication required|x509: |certificate signed by unknown`, code: fault.AgyFailed, hint: proxyHint},
 	{text: `proxyconnect`, code: fault.Unavailable, hint: proxyHint},
+	{text: tokenLimit, code: fault.OutputTooLarge},
+	{text: `stream input cancelled: context canceled`, code: fault.Cancelled},
 
 	{status: `UNAUTHENTICATED|401|16`, code: fault.Unauthenticated},
 	{status: `PERMISSION_DENIED|403|7`, code: fault.AgyFailed, hint: "Ask the user to check the Google account or project. This is not about the task."},
@@ -44,10 +46,13 @@ var causes = []struct {
 	{text: `(invalid|unknown|unsupported) (--)?(effort|agent)\b|for flag -(model|effort|agent)\b|\bagent "[^"]*" (was )?not found`, code: fault.InvalidArgument},
 	{text: `request failed:|stream was interrupted|experiencing high traffic`, code: fault.Unavailable},
 	{text: `connection (reset|refused)|no such host|network is unreachable|i/o timeout|TLS handshake timeout`, code: fault.Unavailable},
+	{text: `Eligibility check failed: (Post|Get) "|failed to start conversation`, code: fault.Unavailable},
 	{text: `^cannot start `, code: fault.AgyNotFound},
 }
 
 const (
+	tokenLimit = "exceeded the output token limit"
+
 	modelHint = "Leave model and effort out, or pick a model from agy://status. A model whose name ends in an effort takes no other effort."
 	proxyHint = "Ask the user to check the proxy, its credentials and its certificate. The request never reached Google."
 )

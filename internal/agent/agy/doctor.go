@@ -41,6 +41,7 @@ func (b *backend) Diagnose(ctx context.Context) agent.Report {
 	if unreadable != nil {
 		report = report.Add(agent.Broken, "settings", unreadable.Message, "Mend the file. Until then, every sandboxed call is refused.")
 	}
+	report = report.AddWithheld(os.Environ(), b.env())
 	weaknesses := b.weaknesses(settings)
 	if weaknesses == nil {
 		return report.Add(agent.Fine, "sandbox", "nothing found that would weaken it", "")
@@ -90,7 +91,8 @@ func (b *backend) examineProgram(ctx context.Context, settings userSettings, has
 	if hasQuota {
 		probing.Go(func() { quota = ask.quota() })
 	}
-	if _, err := ask("--settings="+launchSettings(agent.Spec{Dirs: []string{dir}}, settings.Permissions), "-p", "/config"); err != nil {
+	sandboxed, _ := launchSettings(agent.Spec{Dirs: []string{dir}}, settings.Permissions)
+	if _, err := ask("--settings="+sandboxed, "-p", "/config"); err != nil {
 		report = report.Add(agent.Broken, "settings", "agy did not accept the sandbox settings: "+err.Error(), "Update agy and agy-bridge.")
 	} else {
 		report = report.Add(agent.Fine, "settings", "agy accepts the sandbox settings", "")

@@ -35,8 +35,10 @@ type step struct {
 	Type           string  `json:"step_type"`
 	Text           string  `json:"text_delta"`
 	Usage          *tokens `json:"usage"`
-	ToolName       string  `json:"tool_name"`
-	Tool           struct {
+	// Duration tells a reminder, which has one, from a real user_input step.
+	Duration jsontext.Value `json:"duration_seconds"`
+	ToolName string         `json:"tool_name"`
+	Tool     struct {
 		Name       string     `json:"name"`
 		Parameters parameters `json:"parameters"`
 		Output     output     `json:"output"`
@@ -133,17 +135,25 @@ func (l *anyText) UnmarshalJSON(source []byte) error {
 type output struct {
 	present  bool
 	exitCode *int
+	// sandboxError is why the sandbox could not start the command, if it could not.
+	sandboxError string
 }
 
-var exitedWith = agent.Pattern(`(?:^"|\\n)Command exited with code (-?\d+)`)
+var (
+	exitedWith    = agent.Pattern(`(?:^"|\\n)Command exited with code (-?\d+)`)
+	misconfigured = agent.Pattern(`sandbox configuration error:[^"\\]*`)
+)
 
 func (o *output) UnmarshalJSON(source []byte) error {
 	o.present = string(source) != `""` && string(source) != "null"
 	// Only agy's own heading is searched. A command could print such a line too.
-	heading, _, _ := bytes.Cut(source[:min(len(source), 400)], []byte("Command output:"))
+	head := source[:min(len(source), 600)]
+	heading, _, _ := bytes.Cut(head, []byte("Command output:"))
 	if match := exitedWith().FindSubmatch(heading); match != nil {
 		code, _ := strconv.Atoi(string(match[1]))
 		o.exitCode = &code
+	} else {
+		o.sandboxError = string(misconfigured().Find(head))
 	}
 	return nil
 }

@@ -2,6 +2,7 @@ package agy
 
 import (
 	"cmp"
+	"slices"
 	"strings"
 
 	"agy-bridge/internal/agent"
@@ -25,12 +26,16 @@ type evidence struct {
 	opening bool
 	// typed says that agy was given a schema.
 	typed bool
+	// readOnly says that agy was told to run no command and to write no file.
+	readOnly bool
 
 	// input is the index of this turn's user_input step, once it has come.
 	input *int
 	steps steps
-	// acted says that the model responded or used a tool, in any turn, since the message was sent.
+	// acted says that a step which may not be harmless has come, in any turn, since the message was sent.
 	acted bool
+	// sawUnknownStep says that such a step was of a type that we do not know.
+	sawUnknownStep bool
 	// foreignText and foreignFinish say that another turn's steps may have tainted the result.
 	foreignText, foreignFinish bool
 
@@ -42,7 +47,17 @@ type evidence struct {
 	hung      bool         // We had to stop agy.
 }
 
+// The types of step that we know: those that change nothing, and those that show the model at work.
+var (
+	harmlessSteps = []string{"user_input", "system_message", "error_message", "checkpoint"}
+	modelSteps    = []string{"agent_response", "tool", "subagent", "finish"}
+)
+
 func (e *evidence) add(next event) {
+	if s := next.step; s != nil && !slices.Contains(harmlessSteps, s.Type) {
+		e.acted = true
+		e.sawUnknownStep = e.sawUnknownStep || !slices.Contains(modelSteps, s.Type)
+	}
 	known := cmp.Or(e.conversation, e.wanted)
 	foreign := next.conversation != "" && known != "" && next.conversation != known
 	switch {
@@ -67,10 +82,12 @@ func (e *evidence) ignore(s *step) {
 
 func (e *evidence) addStep(s *step) {
 	e.sawSteps = true
-	e.acted = e.acted || s.Type == "agent_response" || s.Type == "tool" || s.Type == "subagent" || s.Type == "finish"
 	switch {
 	case e.input != nil && s.Index < *e.input:
 		e.ignore(s)
+	case s.Type == "user_input" && s.Duration != nil && e.steps.byIndex != nil:
+		// This is agy reminding the model to call finish, and the same turn goes on.
+		e.steps.addReminder(s)
 	case s.Type == "user_input" && (e.input == nil || s.Index > *e.input):
 		// An idle agy can run a scheduled job in silence, and show its steps only now.
 		e.disownSteps()

@@ -6,10 +6,12 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"os/user"
 	"path/filepath"
 	"slices"
 	"strings"
 
+	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 	"go.yaml.in/yaml/v3"
 
@@ -19,27 +21,84 @@ import (
 	"agy-bridge/internal/workspace"
 )
 
-// hookFolders are where a workspace configures agy.
-var hookFolders = []string{".agents", ".agent", "_agents", "_agent"}
+// hookFolderNames are the folders in which a workspace configures agy.
+var hookFolderNames = []string{".agents", ".agent", "_agents", "_agent"}
+
+// projectConfig can name a personal directory, which may hold such folders too.
+const (
+	projectConfig = ".gemini/config.json"
+	personalKey   = "personal_customization_dir"
+)
+
+// hookFolders lists the folders, existing or not, from which agy would load a workspace's hooks.
+func hookFolders(dirs []string) (folders []string) {
+	for _, level := range levels(dirs) {
+		personal, _ := personalDirs(level) // findHooks reports a file that cannot be read.
+		for _, dir := range append([]string{level}, personal...) {
+			for _, name := range hookFolderNames {
+				folders = append(folders, filepath.Join(dir, name))
+			}
+		}
+	}
+	return folders
+}
+
+// personalDirs lists the directories that level's configuration may name for this user.
+func personalDirs(level string) (dirs []string, _ error) {
+	path := filepath.Join(level, projectConfig)
+	if info, err := os.Stat(path); err != nil || info.IsDir() {
+		return nil, nil
+	}
+	content, err := text.ReadFile(path, maxConfigBytes)
+	if err != nil {
+		return nil, err
+	}
+	var config struct {
+		Dir string `json:"personal_customization_dir"`
+	}
+	err = json.Unmarshal(content, &config, json.MatchCaseInsensitiveNames(true))
+	if err != nil && bytes.Contains(content, []byte(personalKey)) {
+		return nil, err // agy's parser may be more forgiving.
+	}
+	if config.Dir == "" {
+		return nil, nil
+	}
+	for _, name := range userNames() {
+		dirs = append(dirs, absolutePaths(strings.ReplaceAll(config.Dir, "{user}", name), []string{level})...)
+	}
+	return slices.Compact(dirs), nil
+}
+
+// userNames lists each name that agy could take for the user's, since we do not know where it looks.
+func userNames() []string {
+	names := []string{os.Getenv("USER"), os.Getenv("USERNAME"), os.Getenv("LOGNAME")}
+	if current, err := user.Current(); err == nil {
+		names = append(names, filepath.Base(current.Username)) // On Windows a domain comes first.
+	}
+	slices.Sort(names)
+	return slices.Compact(slices.DeleteFunc(names, func(name string) bool { return name == "" }))
+}
 
 // findHooks lists the files that would make agy run something on the host, outside the
 // sandbox and without asking. A file that we cannot understand counts.
 func findHooks(dirs []string) (found []string) {
 	for _, level := range levels(dirs) {
-		for _, folder := range hookFolders {
-			base := filepath.Join(level, folder)
-			if !workspace.Exists(base) {
-				continue
-			}
-			for _, name := range []string{"hooks.json", "mcp_config.json", "plugins.json", "plugins", "agents"} {
-				complete := walk(filepath.Join(base, name), func(path string, _ fs.FileInfo) {
-					if runsSomething(path, name) {
-						found = append(found, path)
-					}
-				})
-				if !complete {
-					found = append(found, filepath.Join(base, name))
+		if _, err := personalDirs(level); err != nil {
+			found = append(found, filepath.Join(level, projectConfig))
+		}
+	}
+	for _, folder := range hookFolders(dirs) {
+		if !workspace.Exists(folder) {
+			continue
+		}
+		for _, name := range []string{"hooks.json", "mcp_config.json", "plugins.json", "plugins", "agents"} {
+			complete := walk(filepath.Join(folder, name), func(path string, _ fs.FileInfo) {
+				if runsSomething(path, name) {
+					found = append(found, path)
 				}
+			})
+			if !complete {
+				found = append(found, filepath.Join(folder, name))
 			}
 		}
 	}

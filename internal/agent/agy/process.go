@@ -32,6 +32,8 @@ type process struct {
 	spec         agent.Spec
 	surroundings surroundings
 	stderr       stderr
+	// warnings are about its settings, and so hold for each of its turns.
+	warnings []string
 
 	typed   bool
 	opening bool // The next turn is a new conversation's first.
@@ -45,14 +47,16 @@ func (b *backend) startProcess(ctx context.Context, spec agent.Spec, schema []by
 	if problem != nil {
 		return nil, problem
 	}
-	p := &process{program: program, spec: spec, surroundings: survey(program, spec.Dirs), typed: schema != nil, opening: spec.Conversation == "" && !b.continues()}
+	p := &process{program: program, spec: spec, typed: schema != nil, opening: spec.Conversation == "" && !b.continues()}
 	user, problem := readSettings()
 	if problem != nil && spec.Access != agent.Unrestricted {
 		return nil, problem
 	}
 
 	var files scratch
-	settings, schemaFile := launchSettings(spec, user.Permissions), ""
+	var schemaFile string
+	settings, warnings := launchSettings(spec, user.Permissions)
+	p.surroundings, p.warnings = survey(program, settings, spec.Dirs), warnings
 	if len(settings) > maxInlineSettings {
 		settings = files.add("settings.json", []byte(settings))
 	}
@@ -109,7 +113,7 @@ func (s *scratch) write() error {
 
 // ask sends one message and judges the turn. After anything but a clean answer the process is closed.
 func (p *process) ask(ctx context.Context, message string, limit time.Duration, observer agent.Observer) (agent.Turn, *evidence) {
-	e := &evidence{history: p.history, observer: observer, wanted: p.spec.Conversation, opening: p.opening, typed: p.typed}
+	e := &evidence{history: p.history, observer: observer, wanted: p.spec.Conversation, opening: p.opening, typed: p.typed, readOnly: p.spec.Access == agent.ReadOnly}
 	elapsed := p.exchange(ctx, message, limit, e)
 	e.overran = elapsed >= p.spec.Timeout-clockSlack
 	p.Tree.SyncStderr()
@@ -119,7 +123,7 @@ func (p *process) ask(ctx context.Context, message string, limit time.Duration, 
 		p.drainAndWait(ctx, e)
 		turn = e.judge()
 	}
-	turn.Elapsed = elapsed
+	turn.Elapsed, turn.Warnings = elapsed, append(turn.Warnings, p.warnings...)
 
 	p.stderr.nextTurn(e.stderr)
 	p.history, p.spec.Conversation, p.opening = e.history, turn.Conversation, false

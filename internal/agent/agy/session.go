@@ -87,6 +87,14 @@ func (s *session) replaceIfSpent(ctx context.Context) *fault.Error {
 	return s.start(ctx)
 }
 
+// accessNotes keep the model from spending its turn on what will be refused.
+var accessNotes = map[agent.Access]string{
+	agent.Sandboxed: "Your commands run in a sandbox, with no network. A request to leave the sandbox, or a read outside " +
+		"the workspace, ends your turn with no answer: do without, and say what you could not do.",
+	agent.ReadOnly: "This session is read-only: you cannot run commands, list or search directories, or change files. " +
+		"You may open any file of the workspace whose path you know.",
+}
+
 // compose adds what agy must be told besides the message itself.
 func (s *session) compose(message agent.Message) (string, *fault.Error) {
 	var notes []string
@@ -99,9 +107,7 @@ func (s *session) compose(message agent.Message) (string, *fault.Error) {
 	case message.Repair:
 		notes = append(notes, "Call the finish tool with the corrected answer.")
 	default:
-		if s.spec.Access == agent.ReadOnly { // Without this, agy spends its turn trying to list and search through commands.
-			notes = append(notes, "This session is read-only: you cannot run commands, list or search directories, or change files, so open only the files that this message names.")
-		}
+		notes = append(notes, accessNotes[s.spec.Access])
 		if slices.Min(folders(s.spec)) != s.spec.Dirs[0] { // agy works in the folder that sorts first.
 			notes = append(notes, fmt.Sprintf("Work in %s: run commands there, and take relative paths from there.", s.spec.Dirs[0]))
 		}
@@ -126,7 +132,9 @@ func (s *session) Idle(ctx context.Context) bool {
 		return false
 	}
 	program, _ := s.backend.Program(context.WithoutCancel(ctx))
-	return s.process.surroundings.equal(survey(program, s.spec.Dirs))
+	user, _ := readSettings() // A file that has become unreadable has changed too.
+	settings, _ := launchSettings(s.spec, user.Permissions)
+	return s.process.surroundings.equal(survey(program, settings, s.spec.Dirs))
 }
 
 func (s *session) Close(ctx context.Context) {

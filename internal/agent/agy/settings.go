@@ -28,6 +28,13 @@ func homeFile(names ...string) string {
 
 func settingsPath() string { return homeFile("antigravity-cli", "settings.json") }
 
+// isOwnFile reports whether path is in the folder where agy keeps its plans and notes.
+func isOwnFile(path string) bool {
+	path = workspace.Resolve(filepath.Clean(path))
+	_, inside := workspace.Relative(workspace.Resolve(filepath.Dir(settingsPath())), path)
+	return inside && path != workspace.Resolve(settingsPath())
+}
+
 // configPath names a second file with rules, which --settings does not replace.
 func configPath() string { return homeFile("config", "config.json") }
 
@@ -66,7 +73,7 @@ func isWayOut(rule string) bool {
 }
 
 // launchSettings makes a sandboxed agy run commands unasked and refuse to leave the sandbox.
-func launchSettings(spec agent.Spec, user permissions) string {
+func launchSettings(spec agent.Spec, user permissions) (encoded string, warnings []string) {
 	settings := struct {
 		AgentMode               string       `json:"agentMode"`
 		ToolPermission          string       `json:"toolPermission,omitzero"`
@@ -74,14 +81,18 @@ func launchSettings(spec agent.Spec, user permissions) string {
 		Permissions             *permissions `json:"permissions,omitzero"`
 	}{AgentMode: mode(spec)}
 	if spec.Access != agent.Unrestricted {
-		rules := permissions{Allow: slices.DeleteFunc(slices.Clone(user.Allow), isWayOut), Deny: slices.Concat(user.Deny, denyRules(spec))}
+		rules := permissions{Allow: slices.DeleteFunc(slices.Clone(user.Allow), isWayOut), Deny: user.Deny}
+		if spec.Access == agent.Sandboxed { // Only commands are troubled by the other forms.
+			rules, warnings = rules.absolute(spec.Dirs)
+		}
+		rules.Deny = slices.Concat(rules.Deny, denyRules(spec))
 		for _, dir := range spec.Readable {
 			rules.Allow = append(rules.Allow, "read_file("+dir+")")
 		}
 		settings.ToolPermission, settings.AllowNonWorkspaceAccess, settings.Permissions = "proceed-in-sandbox", new(false), &rules
 	}
-	encoded, _ := json.Marshal(settings, rawjson.Lenient) // These are plain strings.
-	return string(encoded)
+	source, _ := json.Marshal(settings, rawjson.Lenient) // These are plain strings.
+	return string(source), warnings
 }
 
 // denyRules keep file tools, which run outside the sandbox, from writing what the host would then run.
@@ -90,9 +101,12 @@ func denyRules(spec agent.Spec) (rules []string) {
 		return []string{"write_file(*)", "command(*)", "mcp(*)", "execute_url(*)"}
 	}
 	for _, level := range levels(spec.Dirs) {
-		for _, folder := range append([]string{".git", ".gemini/settings.json", ".gemini/config.json"}, hookFolders...) {
-			rules = append(rules, "write_file("+filepath.Join(level, folder)+")")
+		for _, name := range []string{".git", ".gemini/settings.json", projectConfig} {
+			rules = append(rules, "write_file("+filepath.Join(level, name)+")")
 		}
+	}
+	for _, folder := range hookFolders(spec.Dirs) {
+		rules = append(rules, "write_file("+folder+")")
 	}
 	return rules
 }

@@ -30,13 +30,14 @@ type steps struct {
 	ending ending
 	latest int // This is the index of the step that set the ending.
 
-	// deltas is the text in pieces, of which deltas[:narration] came before the last tool call.
+	// deltas is the text in pieces, of which deltas[:narration] came before the cut.
 	deltas    []string
 	narration int
-	lastTool  int
+	// cut is the index of the last tool call or reminder.
+	cut int
 	// textIsClosed says that the last step with text is done.
 	textIsClosed bool
-	// These say whether a response step came before the last tool call, and whether one came after it.
+	// These say whether a response step came before the cut, and whether one came after it.
 	respondedBefore, respondedAfter bool
 
 	sawError, finished bool
@@ -94,8 +95,22 @@ func (t *steps) end(s *step, how ending) {
 	}
 }
 
+// addReminder takes in agy's reminder to call finish. As at a tool call, what was said before it is no answer.
+func (t *steps) addReminder(s *step) {
+	if s.Index > t.cut {
+		t.cutAt(s)
+		t.end(s, unfinished)
+	}
+}
+
+// cutAt makes narration of all the text before s.
+func (t *steps) cutAt(s *step) {
+	t.narration, t.cut = len(t.deltas), s.Index
+	t.respondedBefore, t.respondedAfter = t.respondedBefore || t.respondedAfter, false
+}
+
 func (t *steps) addText(s *step, state *stepState) {
-	isNarration := len(t.calls) > 0 && s.Index < t.lastTool
+	isNarration := s.Index < t.cut
 	if s.Text != "" {
 		if isNarration && t.narration == len(t.deltas) {
 			t.narration++
@@ -124,8 +139,7 @@ func (t *steps) addTool(s *step, state *stepState) {
 	state.describe(s)
 	if isNew {
 		t.calls = append(t.calls, state)
-		t.narration, t.lastTool = len(t.deltas), s.Index
-		t.respondedBefore, t.respondedAfter = t.respondedBefore || t.respondedAfter, false
+		t.cutAt(s)
 		if !t.finished { // After a finish, a step that never runs changes nothing.
 			t.end(s, inTool)
 		}

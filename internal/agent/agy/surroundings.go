@@ -12,19 +12,22 @@ import (
 // is only as good as a new one while that is unchanged.
 type surroundings struct {
 	files []string
-	dirs  []fs.FileInfo // A directory can be replaced under the same name.
+	// settings has the user's globs expanded, so it changes when they match other files.
+	settings string
+	dirs     []fs.FileInfo // A directory can be replaced under the same name.
 	// partial says that there was too much to look at.
 	partial bool
 }
 
-func survey(program string, dirs []string) (s surroundings) {
+func survey(program, settings string, dirs []string) surroundings {
+	s := surroundings{settings: settings}
 	paths := []string{program, settingsPath(), configPath(), homeFile("GEMINI.md"), homeFile("AGENTS.md"), homeFile("config", "mcp_config.json"), homeFile("config", "hooks.json")}
 	for _, level := range levels(dirs) {
-		for _, name := range append([]string{"AGENTS.md", "GEMINI.md"}, hookFolders...) {
+		for _, name := range []string{"AGENTS.md", "GEMINI.md", projectConfig} {
 			paths = append(paths, filepath.Join(level, name))
 		}
 	}
-	for _, path := range paths {
+	for _, path := range append(paths, hookFolders(dirs)...) {
 		complete := walk(path, func(path string, info fs.FileInfo) { s.files = append(s.files, describe(path, info)) })
 		s.partial = s.partial || !complete
 	}
@@ -36,7 +39,7 @@ func survey(program string, dirs []string) (s surroundings) {
 }
 
 func (s surroundings) equal(other surroundings) bool {
-	return !s.partial && slices.Equal(s.files, other.files) && slices.EqualFunc(s.dirs, other.dirs, os.SameFile)
+	return !s.partial && s.settings == other.settings && slices.Equal(s.files, other.files) && slices.EqualFunc(s.dirs, other.dirs, os.SameFile)
 }
 
 // describe returns a text that changes when the file does.

@@ -66,6 +66,8 @@ func (state *stepState) conclude(s *step, answered bool) {
 	case isCancelled && answered: // agy cancels what is still running when the turn ends.
 	case s.State == "ERROR" || problem != "" || isCancelled:
 		call.Outcome, call.Problem = agent.Failed, cmp.Or(problem, "agy gave no reason")
+	case call.Kind == agent.Command && s.Tool.Output.sandboxError != "": // The step is done, but the command never started.
+		call.Outcome, call.Problem = agent.Failed, s.Tool.Output.sandboxError
 	case s.State == "DONE":
 		call.Outcome, call.ExitCode = agent.Succeeded, s.Tool.Output.exitCode
 		state.silent = !s.Tool.Output.present && s.Type != "subagent"

@@ -40,6 +40,8 @@ func (e *evidence) judge() agent.Turn {
 		turn.Warnings = append(turn.Warnings, e.caveats(turn)...)
 	case turn.Err.Code == fault.ConversationNotFound:
 		turn.Conversation, turn.NumTurns = "", 0
+	case e.sawUnknownStep: // It may have changed anything.
+		turn.Err.Retryable = false
 	}
 	return turn
 }
@@ -48,9 +50,12 @@ func (e *evidence) judge() agent.Turn {
 // its "status" says: it reports SUCCESS on a timeout, and ERROR on some good turns.
 func (e *evidence) failure(turn agent.Turn) *fault.Error {
 	hasAnswer := turn.Reply.Structured != nil || strings.TrimSpace(turn.Reply.Text) != ""
-	switch {
+	switch breaches := e.breaches(turn.Tools); {
 	case e.wrongConversation():
 		return fault.New(fault.ConversationNotFound, "agy does not know the conversation %q, and began a new one", e.wanted)
+	case breaches != nil:
+		return fault.New(fault.NotAllowed, "agy broke the rules of a read-only call: %s", text.List(breaches)).
+			WithHint("Ask the user to see what that changed, and to run `agy-bridge doctor --live`.")
 	case e.timedOut():
 		// agy retries a spent quota until time runs out, and a longer timeout would not help.
 		mayBeAnEarlierTurns := !e.opening && e.acted && !e.steps.sawError && (e.stderr.agyError == nil || e.stderr.agyError.Reason == "print_timeout")
@@ -64,6 +69,9 @@ func (e *evidence) failure(turn agent.Turn) *fault.Error {
 		return fault.New(fault.Cancelled, "something else interrupted agy")
 	case e.endedInError():
 		return e.cause()
+	case filterNotice().MatchString(turn.Text) || filterNotice().MatchString(turn.Reply.Text):
+		return fault.New(fault.AgyFailed, "Google's filter blocked the request: %s", text.Line(turn.Text, 400)).
+			WithHint("Reword the prompt in a new conversation. The same one is likely to be blocked again.")
 	case !hasAnswer && e.result.Error != "" && agent.Refusals(turn.Tools) == nil:
 		return e.cause()
 	case !hasAnswer:
@@ -71,6 +79,33 @@ func (e *evidence) failure(turn agent.Turn) *fault.Error {
 	default:
 		return nil
 	}
+}
+
+// filterNotice matches the text that takes an answer's place when Google blocks a request.
+// It must open the text or close it, since an answer may quote it.
+var filterNotice = agent.Pattern(`^\s*(` + blocked + `\s*(` + advice + `|$)|The prompt could not be submitted\.\s*(The prompt |$))|` +
+	blocked + `\s*(` + advice + ")[^\n\"`]*\\s*$")
+
+const (
+	blocked = `This request was blocked by Gemini['’]s filters\.`
+	advice  = `They can occasionally trigger|Please try rephrasing`
+)
+
+// breaches lists what a read-only agy did that its rules should have stopped.
+func (e *evidence) breaches(tools []agent.ToolCall) (found []string) {
+	if !e.readOnly {
+		return nil
+	}
+	for _, call := range tools {
+		// A refused tool can look done or open until the result lists it.
+		ran := call.ExitCode != nil || e.result != nil && call.Outcome == agent.Succeeded ||
+			e.steps.ending == answered && e.result != nil && call.Outcome == agent.Unfinished
+		wroteOutside := call.Kind == agent.Write && (call.Paths == nil || !isOwnFile(call.Paths[0]))
+		if ran && (call.Kind == agent.Command || wroteOutside) {
+			found = append(found, text.Line(call.String(), 200))
+		}
+	}
+	return found
 }
 
 // caveats are what the caller should know about a turn that counts.
@@ -120,7 +155,12 @@ func (e *evidence) timedOut() bool {
 func (e *evidence) interrupted() bool {
 	said := cmp.Or(e.resultError(), e.stderr.complaint)
 	return e.result != nil && e.result.FinishedReason == "interrupted" ||
-		e.endedInError() && (said == "interrupted" || said == "context canceled" && !e.sawInit)
+		e.endedInError() && (isInterrupt(said) || said == "context canceled" && !e.sawInit)
+}
+
+// isInterrupt reports whether an error is agy's word for a signal.
+func isInterrupt(said string) bool {
+	return said == "interrupted" || strings.HasPrefix(said, "stream input cancelled: context canceled")
 }
 
 func (e *evidence) endedInError() bool {
@@ -134,9 +174,15 @@ func (e *evidence) endedInError() bool {
 // one from an earlier turn. It then says ERROR and may exit with 3, but the steps end well.
 func (e *evidence) errorIsLeftOver() bool {
 	// An interrupt can land between two steps, and then only the exit status shows it.
-	mayBeInterrupted := e.result.Error == "interrupted" && (e.opening || e.hung)
+	if isInterrupt(e.resultError()) && (e.opening || e.hung) {
+		return false
+	}
+	// Text that was cut off looks like any other, so only a finish step shows a recovery from that.
+	if strings.Contains(e.resultError(), tokenLimit) && (e.opening || e.steps.sawError) && !e.steps.finished {
+		return false
+	}
 	return e.result.Status == "ERROR" && (e.result.FinishedReason == "" || e.result.FinishedReason == "error") && (e.exit == 0 || e.exit == 3) &&
-		e.steps.ending == answered && !mayBeInterrupted
+		e.steps.ending == answered
 }
 
 // response is the result's text, unless that is blank or has another turn's text in it.
@@ -147,11 +193,11 @@ func (e *evidence) response() string {
 	return *e.result.Response
 }
 
-// reply is the text that follows the last tool call. The response joins that with the
+// reply is the text that follows the last tool call or reminder. The response joins that with the
 // narration before it, in which "I expect the tests to pass" can look like an answer.
 func (e *evidence) reply() string {
 	t, response := &e.steps, e.response()
-	if response != "" && len(t.calls) == 0 && t.narration == 0 {
+	if response != "" && len(t.calls) == 0 && t.cut == 0 && t.narration == 0 {
 		return response
 	}
 	if len(t.deltas) == 0 && (t.respondedAfter || !t.respondedBefore) {

@@ -49,6 +49,8 @@ func TestCauses(t *testing.T) {
 		`invalid value "max" for flag -effort: unsupported`:                                           fault.InvalidArgument,
 		`Error: unknown setting "agentMode"`:                                                          fault.AgyUnsupported,
 		`Error: context canceled`:                                                                     fault.Cancelled,
+		`Error: failed to start conversation`:                                                         fault.Unavailable,
+		`error: Eligibility check failed: this account is not eligible`:                               fault.AgyFailed,
 		`debug: quota reached 10 percent`:                                                             fault.AgyFailed,
 	} {
 		turn, _ := replay("", stderr, true)
@@ -165,4 +167,16 @@ func FuzzStream(f *testing.F) {
 			require.NotNil(t, cut.Err)
 		}
 	})
+}
+
+func TestTheFiltersNoticeIsToldFromAQuoteOfIt(t *testing.T) {
+	const notice = "This request was blocked by Gemini's filters. They can occasionally trigger by mistake. Read [more](https://example.com)."
+	for text, want := range map[string]bool{
+		notice + "\n": true, "The first step is" + notice: true, notice + "\n\nAnything else?": true,
+		"The prompt could not be submitted. The prompt contains sensitive words.": true,
+		"The log says:\n" + notice + "\nSo the job failed.":                       false, `{"cause":"` + notice + `"}`: false,
+		"The prompt could not be submitted. That is a bug in the form's handler.": false,
+	} {
+		assert.Equal(t, want, filterNotice().MatchString(text), text)
+	}
 }

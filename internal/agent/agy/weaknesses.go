@@ -31,7 +31,7 @@ func (b *backend) weaknesses(settings userSettings) (found agent.Report) {
 	}
 	for _, path := range otherRuleFiles() {
 		content, _ := text.ReadFile(path, maxConfigBytes) // agy could not use such a file either.
-		for _, rule := range allowRules(content, 8) {
+		for _, rule := range rulesIn(content, "allow", 8) {
 			if isWayOut(rule) || opensNetwork(rule) {
 				add(fmt.Sprintf("the allow rule %s in %s widens the sandbox, and the bridge cannot override that file", rule, path), "Remove the rule.")
 			}
@@ -67,7 +67,7 @@ func otherRuleFiles() (paths []string) {
 	})
 	if dir, err := workspace.ResolveDir("."); err == nil {
 		for _, level := range levels([]string{dir}) {
-			for _, folder := range append([]string{".gemini"}, hookFolders...) {
+			for _, folder := range append([]string{".gemini"}, hookFolderNames...) {
 				paths = append(paths, filepath.Join(level, folder, "settings.json"), filepath.Join(level, folder, "config.json"))
 			}
 		}
@@ -75,19 +75,19 @@ func otherRuleFiles() (paths []string) {
 	return paths
 }
 
-// allowRules finds every list called "allow", because these files' layouts are not published.
-func allowRules(value jsontext.Value, depth int) (rules []string) {
+// rulesIn finds every list of that name, because these files' layouts are not published.
+func rulesIn(value jsontext.Value, list string, depth int) (rules []string) {
 	if depth == 0 {
 		return nil
 	}
 	for _, m := range rawjson.Members(value) {
 		for _, item := range rawjson.Elements(m.Value) {
-			if rule := rawjson.Unquote(item); m.Name == "allow" && rule != "" {
+			if rule := rawjson.Unquote(item); m.Name == list && rule != "" {
 				rules = append(rules, rule)
 			}
-			rules = append(rules, allowRules(item, depth-1)...)
+			rules = append(rules, rulesIn(item, list, depth-1)...)
 		}
-		rules = append(rules, allowRules(m.Value, depth-1)...)
+		rules = append(rules, rulesIn(m.Value, list, depth-1)...)
 	}
 	return slices.Compact(rules)
 }

@@ -74,7 +74,7 @@ func (b *backend) startClient(ctx context.Context, spec agent.Spec) (*client, *f
 	b.mu.Lock()
 	c := &client{keys: slices.Clone(b.providerKeys)}
 	b.mu.Unlock()
-	c.env = append(agent.Environment(os.Environ(), slices.Concat(b.KeepEnv, c.keys), "CODEX_", "OPENAI_"), "LOG_FORMAT=json")
+	c.env = append(agent.Environment(os.Environ(), slices.Concat(b.KeepEnv, c.keys, []string{"CODEX_*", "OPENAI_*"})), "LOG_FORMAT=json")
 	for _, entry := range c.env {
 		if name, _, _ := strings.Cut(entry, "="); agent.IsSecret(entry) && (strings.HasPrefix(name, "CODEX_") || strings.HasPrefix(name, "OPENAI_")) {
 			c.keys = append(c.keys, name)

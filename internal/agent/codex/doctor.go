@@ -46,6 +46,7 @@ func (b *backend) Diagnose(ctx context.Context) (report agent.Report) {
 	if _, err := s.connect(ctx, clock); err != nil {
 		return broken("protocol", err)
 	}
+	report = report.AddWithheld(os.Environ(), s.client.env)
 	if err := s.client.checkSandbox(ctx, clock); err != nil {
 		report = broken("sandbox", err)
 	} else {

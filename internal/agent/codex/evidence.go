@@ -2,6 +2,7 @@ package codex
 
 import (
 	"cmp"
+	"slices"
 	"strings"
 
 	"github.com/go-json-experiment/json"
@@ -86,6 +87,9 @@ var toolKinds = map[string]agent.Kind{
 	"mcpToolCall": agent.Other, "dynamicToolCall": agent.Other, "collabAgentToolCall": agent.Other, "imageGeneration": agent.Other,
 }
 
+// harmlessItems are the other items that we know, none of which changes anything.
+var harmlessItems = []string{"userMessage", "agentMessage", "reasoning", "plan", "contextCompaction"}
+
 // evidence is all that is known about one turn. It takes in only that turn's own notifications.
 type evidence struct {
 	observer     agent.Observer
@@ -99,12 +103,18 @@ type evidence struct {
 
 	// answer is the last final message with no tool call after it.
 	answer string
+	// partial holds the messages since then that are the start of an answer still to come.
+	partial []string
 	// saysFinal is false for a provider that does not mark its messages as commentary or final.
 	saysFinal bool
 	// responses counts the model's, and answeredAfter is that count when the answer came.
 	responses, answeredAfter int
 	usage                    agent.Usage
 	threadTotal              tokens
+
+	compacted bool
+	// sawUnknownItem says that an item came which we do not know to be a tool call or to be harmless.
+	sawUnknownItem bool
 
 	limits     rateLimits
 	warnings   []string
@@ -138,7 +148,7 @@ func (e *evidence) add(m message) {
 			e.unreadable = m.Method
 		}
 	case m.Method == "error": // A stream that is tried again leaves its answer behind.
-		e.answer = ""
+		e.answer, e.partial = "", nil
 	case m.Method == "thread/tokenUsage/updated":
 		e.addUsage(n.TokenUsage.Total, n.TokenUsage.Last)
 	case m.Method == "item/agentMessage/delta":
@@ -191,22 +201,27 @@ func (e *evidence) addItem(it item, completed bool) {
 		e.size += len(it.Text) - said.Len()
 		said.Reset()
 		said.WriteString(it.Text)
-		// Commentary is forced into the schema too, so it can be valid and wrong.
-		if (it.Phase == "final_answer" || it.Phase == "") && (it.Delivery == nil || it.Delivery.Kind() == 'n') {
-			e.answer, e.answeredAfter, e.saysFinal = it.Text, e.responses, it.Phase != ""
+		switch isAsync := it.Delivery != nil && it.Delivery.Kind() != 'n'; {
+		case isAsync:
+		case it.Phase == "partial_answer":
+			e.answer, e.partial = "", append(e.partial, it.Text)
+		case it.Phase == "final_answer" || it.Phase == "": // Commentary is forced into the schema too, so it can be valid and wrong.
+			e.answer, e.answeredAfter, e.saysFinal = text.Paragraphs(append(e.partial, it.Text)...), e.responses, it.Phase != ""
 		}
 	}
 	if it.Type == "contextCompaction" && completed { // It takes a model response that is no part of the work.
-		e.responses = max(0, e.responses-1)
+		e.responses, e.compacted = max(0, e.responses-1), true
 	}
 	kind, isTool := toolKinds[it.Type]
 	if !isTool {
+		e.sawUnknownItem = e.sawUnknownItem || !slices.Contains(harmlessItems, it.Type)
 		return
 	}
 	call := it.toolCall(kind)
 	i, isNew := e.index("tool "+it.ID, len(e.tools))
 	if isNew {
-		e.tools, e.answer, e.size = append(e.tools, call), "", e.size+call.Size()
+		e.tools, e.size = append(e.tools, call), e.size+call.Size()
+		e.answer, e.partial = "", nil
 		e.observer.ToolStarted(call)
 	}
 	if !completed {

@@ -19,7 +19,7 @@ import (
 
 // judge is the one place that decides what became of a turn.
 func (e *evidence) judge() agent.Turn {
-	turn := agent.Turn{Tools: slices.Concat(e.tools, unstartedTools(e.toolErrors)), Usage: e.usage, Warnings: e.warnings}
+	turn := agent.Turn{Tools: slices.Concat(e.tools, unstartedTools(e.toolErrors)), Usage: e.usage, Warnings: e.warnings, Compacted: e.compacted}
 	turn.Err = e.failure(turn.Tools)
 	// Only a tool call makes Codex ask the model again, and it shows no item for a command that its sandbox refuses at once.
 	hidTool := len(turn.Tools) == 0 && (e.responses > 1 || e.responses == 1 && turn.Err != nil && turn.Err.Code != fault.NoAnswer)
@@ -35,6 +35,9 @@ func (e *evidence) judge() agent.Turn {
 		if turn.Err.Code == fault.OutputTooLarge {
 			turn.Text = text.Clip(turn.Text, agent.MaxOversizeText)
 		}
+	}
+	if turn.Err != nil && e.sawUnknownItem { // It may have changed anything.
+		turn.Err.Retryable = false
 	}
 	if hidTool { // It may have written files before it was refused, so the call is not safe to repeat.
 		turn.Tools = []agent.ToolCall{{Kind: agent.Other, Outcome: agent.Unfinished}}
@@ -78,6 +81,9 @@ func (e *evidence) caveats(tools []agent.ToolCall, hidTool bool) (caveats []stri
 func unstartedTools(errors []string) (calls []agent.ToolCall) {
 	for _, problem := range errors {
 		call := agent.ToolCall{Outcome: agent.Failed, Problem: text.Clip(problem, agent.MaxDetailBytes)}
+		if strings.Contains(problem, "patch") {
+			call.Kind = agent.Write
+		}
 		if strings.Contains(problem, "patch rejected") || strings.Contains(problem, "approval policy is") {
 			call.Outcome = agent.Refused
 		}
@@ -88,7 +94,7 @@ func unstartedTools(errors []string) (calls []agent.ToolCall) {
 
 // refusedSchema reports whether the model's API would not take the schema, so that nothing has run.
 func (e *evidence) refusedSchema() bool {
-	return e.stopped == nil && e.end.Status == "failed" && e.responses == 0 && len(e.byID) == 0 &&
+	return e.stopped == nil && e.end.Status == "failed" && e.responses == 0 && len(e.byID) == 0 && !e.sawUnknownItem &&
 		(strings.Contains(e.end.Error.Message, "invalid_json_schema") || strings.Contains(e.end.Error.Message, "text.format"))
 }
 
@@ -111,13 +117,14 @@ var causes = []struct {
 	code       fault.Code
 	hint       string
 }{
-	{name: `usageLimitExceeded`, code: fault.QuotaExhausted},
+	{name: `usageLimitExceeded|\w+SpendLimitExceeded|sessionBudgetExceeded`, code: fault.QuotaExhausted},
 	{name: `unauthorized|\w+ 401`, code: fault.Unauthenticated, hint: signInHint},
 	{name: `\w+ 403`, code: fault.AgyFailed, hint: "Ask the user to check the OpenAI account or project. This is not about the task."},
 	{name: `\w+ 407`, code: fault.AgyFailed, hint: "Ask the user to check the proxy and its credentials."},
 	{name: `modelNotFound`, code: fault.InvalidArgument, hint: modelHint},
 	{name: `contextWindowExceeded`, code: fault.AgyFailed, hint: "Start a new conversation, with less to read."},
-	{name: `cyberPolicy`, code: fault.AgyFailed, hint: blockedHint},
+	{name: `cyberPolicy|bioPolicy|misalignmentPolicyViolation`, code: fault.AgyFailed, hint: blockedHint},
+	{name: `flexUnavailable|policyCapacityUnavailable`, code: fault.Unavailable},
 	{name: `rateLimitExceeded|internalServerError|serverOverloaded|(httpConnectionFailed|response\w+)( (408|429|5\d\d))?`, code: fault.Unavailable},
 	{text: `max_output_tokens`, code: fault.OutputTooLarge},
 	{text: `content_filter`, code: fault.AgyFailed, hint: blockedHint},
