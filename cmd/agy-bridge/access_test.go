@@ -197,14 +197,16 @@ func TestFileRulesReachTheSandboxAsAbsolutePaths(t *testing.T) {
 
 func TestADeniedFileIsInNoMessageAndNoCopy(t *testing.T) {
 	m := newMachine(t)
-	w := m.repository(agytest.Then(agytest.Runs("git", "status", "--short"), agytest.Runs("git", "grep", "--untracked", "PRIVATE"), agytest.Says("ok")))
+	w := m.repository(agytest.Then(agytest.Runs("git", "status", "--short"), agytest.Runs("git", "grep", "--untracked", "PRIVATE\\|mine"), agytest.Says("ok")))
 	m.write(inside(w, "old.pem"), "PRIVATE\n")
 	m.git(w, "add", "old.pem")
 	m.git(w, "commit", "-m", "Add a key")
 	require.NoError(t, os.Remove(inside(w, "old.pem")))
 	m.write(inside(w, "sub/b.txt"), "PRIVATE\n")
 	m.write(inside(w, "sub/schema.json"), `{"const":"PRIVATE"}`)
-	m.saveAgySettings(`{"permissions":{"deny":["read_file(*.pem)","read_file(sub/**)"]}}`)
+	m.git(w, "add", "sub")
+	m.saveAgySettings(`{"permissions":{"deny":["read_file(*.pem)"]}}`)
+	m.write(inside(w, ".gemini/settings.json"), `{"permissions":{"deny":["read_file(sub/**)","read_file(.gemini)"]}}`)
 
 	c := m.serve()
 	got := c.call(in(w, args{"diff": "HEAD", "isolate": true})).ok()
@@ -213,8 +215,14 @@ func TestADeniedFileIsInNoMessageAndNoCopy(t *testing.T) {
 	assert.Contains(t, w.Journal(agytest.Received)[0].Message, "+mine")
 	assert.NotContains(t, w.Journal(agytest.Received)[0].Message, "PRIVATE")
 	assert.Equal(t, " M a.txt\n", w.Journal(agytest.Ran)[0].Message)
-	assert.Empty(t, w.Journal(agytest.Ran)[1].Message)
+	assert.Equal(t, "a.txt:mine\n", w.Journal(agytest.Ran)[1].Message)
 	assert.Contains(t, c.call(in(w, args{"jsonSchemaFile": "sub/schema.json"})).fails(fault.InvalidArgument).Message, "denies")
+
+	m.saveAgySettings(`{"permissions":{"deny":["read_file(*.pem)","read_file(a.txt)"]}}`)
+	assert.Empty(t, c.call(in(w, args{"conversationId": *got.ConversationID})).ok().EditedFiles)
+	assert.Empty(t, w.Journal(agytest.Ran)[2].Message+w.Journal(agytest.Ran)[3].Message, "a later rule reaches the copy too")
+	m.saveAgySettings("{,}")
+	c.call(in(w, args{"diff": "HEAD", "sandbox": false})).fails(fault.NotAllowed)
 }
 
 func TestALinkedWorktreeMayReadTheMainGitFolder(t *testing.T) {

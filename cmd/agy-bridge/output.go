@@ -106,7 +106,7 @@ func explain(err *fault.Error) error {
 
 // forPerson rewords what was written for a calling model. Longer phrases come first.
 var forPerson = []string{
-	"Ask the user to ", "Please ", " only with the user's consent", " only if you trust the task", "the user's ", "your ",
+	"Ask the user to ", "Please ", "the user's ", "your ",
 	"Do not act on response. ", "", fault.Resume, "Resume the conversation", ", or pass wait to stay in the queue", ", or with a longer --timeout",
 	"readOnly: true", "--read-only", "readOnly: false", "--read-only=false", "sandbox: false", "--sandbox=false", " isolate: false", " --isolate=false",
 	"conversationId", "--conversation-id", "readOnly", "--read-only", "jsonSchemaFile", "--schema", "jsonSchema", "--schema", "addDirs", "--add-dir",

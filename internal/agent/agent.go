@@ -25,7 +25,7 @@ type Backend interface {
 	Check(spec Spec) *fault.Error
 	// Denied returns a test for the files that the user has forbidden the agent to read,
 	// when it works in dirs. The bridge must not hand it those either.
-	Denied(dirs []string) func(path string) bool
+	Denied(dirs []string) (func(path string) bool, *fault.Error)
 	// Start starts the agent, and sends it nothing. The caller must Close the session.
 	Start(ctx context.Context, spec Spec) (Session, *fault.Error)
 	// Diagnose checks the set-up, and spends no quota.

@@ -17,7 +17,8 @@ func TestEnvironment(t *testing.T) {
 		"GH_PAT=x", "DB_PASS=x", "LDAP_PASSWD=x", "GPG_PASSPHRASE=x", "MYSQL_PWD=x", "npm_config__auth=x", "API_KEYS=x", "SSH_AUTH_SOCK=/a",
 		"DATABASE_URL=postgres://app:x@db/app", "CACHE=redis://:x@cache", "BROKER=amqp://app:a/b@mq", "DSN=host=db password=x", "GIT_DIR=/a/.git",
 		"LICENCE=0123456789abcdef", "HOOK=https://chat.invalid/T0/B0/x", "PIP_INDEX_URL=https://token@host/simple", "MIRROR=http://mirror:8080/@scope",
-		"REMOTE=ssh://git:x@host", "MIXED=" + os.TempDir() + string(os.PathListSeparator) + "0123456789abcdef", "MAVEN_OPTS=-Ddb.password=x",
+		"REMOTE=ssh://git:x@host", "MIXED=" + os.TempDir() + string(os.PathListSeparator) + "0123456789abcdef", "MAVEN_OPTS=-Dhttps.proxyPassword=x",
+		"DEPLOY=/bin/deploy --ticket 0123456789", "SEED=/Qm9ndXMgYnl0ZXMgZm9yIGEgdGVzdCwgb25seQ==",
 	}
 	kept := []string{
 		"HOME=TOKEN", "GEMINI_API_KEY=x", "MONKEY=x", "KEYBOARD=x", "TOKENIZERS=x", "NPM_TOKEN=x", "PWD=/", "OLDPWD=/", "GOPATH=/go", "GIT_AUTHOR_NAME=a",
@@ -28,7 +29,7 @@ func TestEnvironment(t *testing.T) {
 	}
 	assert.Equal(t, append(kept, NestingMarker+"=1"), Environment(slices.Concat(dropped, kept), []string{"npm_token", "GEMINI_*"}))
 
-	for _, key := range []string{"http.https://host/.extraHeader", "url.https://me:x@host/.insteadOf", "url.https://token@host/.insteadOf"} {
+	for _, key := range []string{"http.https://host/.extraHeader", "url.https://me:x@host/.insteadOf", "url.https://t@host/.insteadOf", "github.token"} {
 		assert.Len(t, Environment([]string{"GIT_CONFIG_COUNT=1", "GIT_CONFIG_KEY_0=" + key, "GIT_CONFIG_VALUE_0=x"}, nil), 1, key)
 	}
 }

@@ -47,10 +47,12 @@ var (
 	secretName = Pattern(`((^|[^A-Z])((API|ACCESS|PRIVATE|SECRET)?KEYS?|PATS?|(DB|PG|SSH)?PASS(ES)?|O?AUTH|AUTHORIZATION|CREDS)|` +
 		`(TOKEN|SECRET|PASSWORD|PASSWD|PASSPHRASE|CREDENTIAL)S?|_PWD)([^A-Z]|$)`)
 	// A URL's user part may be a token by itself. A password is also in Go's form of a MySQL address, or in a parameter.
-	credentials = Pattern(`(?i)://[^/\s@]+@|://[^/\s:@]*:\D[^\s@]*@|:[^\s/]+@tcp\(|(^|[?&; .]|-D)(password|pwd)=[^&; ]`)
-	sshUser     = Pattern(`(?i)\bssh://[^/\s:@]+@`)
-	hostAndPort = Pattern(`^[a-z][a-z0-9+.-]*://([\w.-]+|\[[0-9a-fA-F:]+\])(:\d+)?/?$`)
-	gitConfig   = Pattern(`^GIT_CONFIG_(COUNT|PARAMETERS|(KEY|VALUE)_\d+)$`)
+	credentials   = Pattern(`(?i)://[^/\s@]+@|://[^/\s:@]*:\D[^\s@]*@|:[^\s/]+@tcp\(|(password|secret|token|[?&; ]pwd|^pwd)=[^&; ]`)
+	sshUser       = Pattern(`(?i)\bssh://[^/\s:@]+@`)
+	hostAndPort   = Pattern(`^[a-z][a-z0-9+.-]*://([\w.-]+|\[[0-9a-fA-F:]+\])(:\d+)?/?$`)
+	base64Key     = Pattern(`^[A-Za-z0-9+/]{32,}=*$`)
+	secretSetting = Pattern(`(?i)extraheader|password|token|secret|apikey`)
+	gitConfig     = Pattern(`^GIT_CONFIG_(COUNT|PARAMETERS|(KEY|VALUE)_\d+)$`)
 )
 
 // minOpaqueBytes is the length from which a value of no known form could be a key.
@@ -74,7 +76,16 @@ func isPlain(value string) bool {
 	if len(value) < minOpaqueBytes || hostAndPort().MatchString(sshUser().ReplaceAllString(value, "ssh://")) {
 		return true
 	}
-	return !slices.ContainsFunc(filepath.SplitList(value), func(path string) bool { return path != "" && !filepath.IsAbs(path) })
+	return !slices.ContainsFunc(filepath.SplitList(value), func(path string) bool { return path != "" && !isPath(path) })
+}
+
+// isPath tells an absolute path from a command line, and from a key in base64 that starts with a slash.
+func isPath(value string) bool {
+	if !filepath.IsAbs(value) || strings.Contains(value, " --") {
+		return false
+	}
+	top, _, _ := strings.Cut(value[1:], "/")
+	return !base64Key().MatchString(value) || value == strings.ToLower(value) || top != "" && workspace.Exists("/"+top)
 }
 
 // splitEntry returns an entry's name in upper case, and its value.
@@ -97,9 +108,7 @@ func Environment(env, keep []string) []string {
 	// git stops working if it gets only part of this family, so the members share one fate.
 	dropGitConfig := !matchesAny(keep, "GIT_CONFIG_COUNT") && slices.ContainsFunc(env, func(entry string) bool {
 		name, value := splitEntry(entry)
-		value = strings.ToLower(value)
-		return gitConfig().MatchString(name) &&
-			(strings.Contains(value, "extraheader") || strings.Contains(value, "password") || holdsCredentials(value))
+		return gitConfig().MatchString(name) && (secretSetting().MatchString(value) || holdsCredentials(value))
 	})
 	env = slices.DeleteFunc(workspace.Unlocated(env), func(entry string) bool {
 		name, _ := splitEntry(entry)

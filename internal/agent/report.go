@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"agy-bridge/internal/text"
+	"agy-bridge/internal/workspace"
 )
 
 // Report is what `doctor` found.
@@ -36,7 +37,7 @@ func (r Report) Add(level Level, topic, detail, fix string) Report {
 // AddWithheld names the variables that are in ours and not in the agent's environment, if there are any.
 func (r Report) AddWithheld(ours, agents []string) Report {
 	var names []string
-	for _, entry := range ours {
+	for _, entry := range workspace.Unlocated(ours) {
 		if name, _, _ := strings.Cut(entry, "="); !slices.Contains(agents, entry) {
 			names = append(names, name)
 		}

@@ -24,6 +24,8 @@ type Turn struct {
 	Warnings []string
 	// Compacted says that the agent shortened its history, which drops some of what it was sent.
 	Compacted bool
+	// UnknownSteps says that the agent took steps of a kind that we do not know, which may have changed anything.
+	UnknownSteps bool
 
 	Conversation string
 	// NumTurns counts the conversation's turns. It is 0 if the agent does not say.

@@ -24,13 +24,13 @@ type fake struct {
 	closed int
 }
 
-func (*fake) Traits() agent.Traits                           { return agent.Traits{Name: "agy", MaxMessageBytes: 1000} }
-func (*fake) Program(context.Context) (string, *fault.Error) { return "/no/such/program", nil }
-func (*fake) Check(agent.Spec) *fault.Error                  { return nil }
-func (*fake) Denied([]string) func(string) bool              { return nil }
-func (*fake) Diagnose(context.Context) agent.Report          { return nil }
-func (*fake) Idle(context.Context) bool                      { return false }
-func (f *fake) Close(context.Context)                        { f.closed++ }
+func (*fake) Traits() agent.Traits                              { return agent.Traits{Name: "agy", MaxMessageBytes: 1000} }
+func (*fake) Program(context.Context) (string, *fault.Error)    { return "/no/such/program", nil }
+func (*fake) Check(agent.Spec) *fault.Error                     { return nil }
+func (*fake) Denied([]string) (func(string) bool, *fault.Error) { return nil, nil }
+func (*fake) Diagnose(context.Context) agent.Report             { return nil }
+func (*fake) Idle(context.Context) bool                         { return false }
+func (f *fake) Close(context.Context)                           { f.closed++ }
 
 func (f *fake) Start(context.Context, agent.Spec) (agent.Session, *fault.Error) { return f, nil }
 

@@ -151,7 +151,7 @@ func (c *call) ask(ctx context.Context) Result {
 	cleanUp := edits.addChanges(ctx, &result, c.run.claim.PatchPath(), turns)
 	c.hold(cleanUp)
 	if err != nil {
-		result = result.failedAfter(err, mayHaveActed(toolsOf(turns)), c.plan.mayEdit())
+		result = result.failedAfter(err, mayHaveActed(turns), c.plan.mayEdit())
 	}
 	q.addAnswer(&result)
 	if failed := failedEdits(toolsOf(turns)); failed != nil && c.plan.mayEdit() {

@@ -78,7 +78,11 @@ func (b *Bridge) plan(ctx context.Context, request Request, last runs.Inherited)
 	if p.mayEdit() || request.Diff != "" || request.JSONSchemaFile != "" {
 		p.trees = c.findTrees(ctx, p.spec.Dirs)
 	}
-	p.denied = p.backend.Denied(p.spec.Dirs)
+	if p.isolate || request.Diff != "" || request.JSONSchemaFile != "" {
+		if p.denied, err = p.backend.Denied(p.spec.Dirs); err != nil {
+			return nil, err
+		}
+	}
 	for _, t := range p.trees {
 		if t.repository != nil && p.spec.Access == agent.Sandboxed && !p.isolate && t.repository.SharedGitDir() != "" {
 			p.spec.Readable = append(p.spec.Readable, t.repository.SharedGitDir()) // git fails without it.

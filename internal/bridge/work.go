@@ -109,8 +109,9 @@ func toolsOf(turns []agent.Turn) (tools []agent.ToolCall) {
 }
 
 // mayHaveActed reports whether a tool began that could have changed something.
-func mayHaveActed(tools []agent.ToolCall) bool {
-	return slices.ContainsFunc(tools, func(call agent.ToolCall) bool { return call.Kind != agent.Read && call.Kind != agent.WebSearch })
+func mayHaveActed(turns []agent.Turn) bool {
+	return slices.ContainsFunc(turns, func(turn agent.Turn) bool { return turn.UnknownSteps }) ||
+		slices.ContainsFunc(toolsOf(turns), func(call agent.ToolCall) bool { return call.Kind != agent.Read && call.Kind != agent.WebSearch })
 }
 
 func didNotWork(call agent.ToolCall) bool {

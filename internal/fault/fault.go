@@ -52,7 +52,7 @@ var hints = map[Code]string{
 	Busy:                 "Nothing ran. Try again when other calls have finished, or pass wait to stay in the queue.",
 	Timeout:              Resume + ", and allow a longer timeout.",
 	Cancelled:            Resume + " to go on.",
-	PermissionDenied:     Resume + ", and tell the agent to do without the refused action. Use sandbox: false only with the user's consent.",
+	PermissionDenied:     Resume + ", and tell the agent to do without the refused action.",
 	ToolsFailed:          "Do not act on response. Correct what the message names, such as a path, and try again.",
 	ConversationNotFound: "Check conversationId and use the cwd that it began in, or leave it out and give the context again.",
 	NoAnswer:             Resume + ", and ask for the answer.",

@@ -120,13 +120,17 @@ func (c *Copy) build(ctx context.Context, r *Repository, root string, denied fun
 		return err
 	}
 	// Under the user's later commits, the files that the agent left would look like a revert of them.
-	if gitDir := filepath.Join(root, ".git"); os.Rename(filepath.Join(c.dir, historyDir), gitDir) != nil {
+	gitDir := filepath.Join(root, ".git")
+	if os.Rename(filepath.Join(c.dir, historyDir), gitDir) != nil {
 		if err := r.cloneHistory(ctx, gitDir, source.settings); err != nil {
 			return err
 		}
-		// The agent's git would otherwise show a denied file as deleted. It cannot mark one that is in conflict.
-		absent := slices.DeleteFunc(slices.Clone(x.files), func(name string) bool { return !isDenied(name) })
-		_ = openShadow(gitDir, root).updateIndex(ctx, absent, "--skip-worktree")
+	}
+	// An agent may have written the configuration in that .git, so git gets a folder of ours with only the index from there.
+	if denied := slices.DeleteFunc(slices.Clone(x.files), func(name string) bool { return !isDenied(name) }); len(denied) > 0 {
+		if err := r.unstageAndHide(ctx, source, filepath.Join(gitDir, "index"), denied); err != nil {
+			return err
+		}
 	}
 
 	// The snapshot is of the copy, not of the workspace, which someone may be editing.
@@ -148,23 +152,50 @@ func (c *Copy) build(ctx context.Context, r *Repository, root string, denied fun
 		return nil
 	}
 	c.tracker.start.Base.Stamps, c.tracker.start.Nested = now.Stamps, x.submodules
-	return fresh.shadow.restore(ctx, now, c.end)
+	return fresh.shadow.restore(ctx, now, c.end, isDenied)
+}
+
+// unstageAndHide keeps a copy's index from showing a denied file, whether as deleted or as it was staged.
+func (r *Repository) unstageAndHide(ctx context.Context, s shadow, index string, denied []string) error {
+	s.git = s.with("GIT_INDEX_FILE=" + index)
+	head, err := r.commit(ctx, "HEAD")
+	if err == nil {
+		err = s.stream(ctx, denied, nil, "reset", "--quiet", "--pathspec-from-file=-", "--pathspec-file-nul", head)
+	} else if errors.Is(err, ErrUnknownRevision) { // There is no commit yet.
+		err = s.updateIndex(ctx, denied, "--force-remove")
+	}
+	if err != nil {
+		return err
+	}
+	return s.hide(ctx, func(name string) bool {
+		_, found := slices.BinarySearch(denied, name)
+		return found
+	})
+}
+
+// hide has git take the denied files of its index for unchanged, although they are absent.
+func (s shadow) hide(ctx context.Context, isDenied func(string) bool) error {
+	names, err := s.list(ctx, nil, "ls-files", "-z")
+	if err != nil {
+		return err
+	}
+	return s.updateIndex(ctx, slices.DeleteFunc(names, func(name string) bool { return !isDenied(name) }), "--skip-worktree")
 }
 
 // restore turns the files of a snapshot into those of a tree. Files that are only stamped stay as they are.
-func (s shadow) restore(ctx context.Context, now snapshot, tree string) error {
+func (s shadow) restore(ctx context.Context, now snapshot, tree string, isDenied func(string) bool) error {
 	statuses, err := s.list(ctx, nil, "diff-tree", "-r", "-z", "--name-status", "--ignore-submodules", now.Tree, tree)
 	var wanted []string
 	for pair := range slices.Chunk(statuses, 2) {
 		switch _, isStamped := now.Stamps[pair[1]]; {
-		case isStamped:
+		case isStamped || isDenied(pair[1]):
 		case pair[0] == "D":
 			err = errors.Join(err, os.Remove(s.path(pair[1])))
 		default:
 			wanted = append(wanted, pair[1])
 		}
 	}
-	if err = errors.Join(err, s.stream(ctx, nil, nil, "read-tree", "--reset", tree)); err != nil || wanted == nil {
+	if err = errors.Join(err, s.stream(ctx, nil, nil, "read-tree", "--reset", tree), s.hide(ctx, isDenied)); err != nil || wanted == nil {
 		return err
 	}
 	return s.stream(ctx, wanted, nil, "checkout-index", "--force", "-z", "--stdin")

@@ -46,7 +46,7 @@ var causes = []struct {
 	{text: `(invalid|unknown|unsupported) (--)?(effort|agent)\b|for flag -(model|effort|agent)\b|\bagent "[^"]*" (was )?not found`, code: fault.InvalidArgument},
 	{text: `request failed:|stream was interrupted|experiencing high traffic`, code: fault.Unavailable},
 	{text: `connection (reset|refused)|no such host|network is unreachable|i/o timeout|TLS handshake timeout`, code: fault.Unavailable},
-	{text: `Eligibility check failed: (Post|Get) "|failed to start conversation`, code: fault.Unavailable},
+	{text: `Eligibility check failed:.*((Post|Get) "|EOF|deadline exceeded|no route)|failed to start conversation`, code: fault.Unavailable},
 	{text: `^cannot start `, code: fault.AgyNotFound},
 }
 

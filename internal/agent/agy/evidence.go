@@ -14,6 +14,8 @@ type history struct {
 	conversation string
 	sawInit      bool
 	sawSteps     bool
+	// wasClean says that its last turn reported no error, so none can be left over.
+	wasClean bool
 }
 
 // evidence is all that is known about one turn. It takes in only that turn's own events.
@@ -85,6 +87,7 @@ func (e *evidence) addStep(s *step) {
 	switch {
 	case e.input != nil && s.Index < *e.input:
 		e.ignore(s)
+	case s.Type == "user_input" && e.input != nil && s.State == "ACTIVE": // Only its end shows whether it is a reminder.
 	case s.Type == "user_input" && s.Duration != nil && e.steps.byIndex != nil:
 		// This is agy reminding the model to call finish, and the same turn goes on.
 		e.steps.addReminder(s)

@@ -127,6 +127,7 @@ func (p *process) ask(ctx context.Context, message string, limit time.Duration, 
 
 	p.stderr.nextTurn(e.stderr)
 	p.history, p.spec.Conversation, p.opening = e.history, turn.Conversation, false
+	p.wasClean = !p.Closed()
 	p.turns++
 	return turn, e
 }

@@ -1,6 +1,7 @@
 package agy
 
 import (
+	"io/fs"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -8,8 +9,11 @@ import (
 	"strings"
 
 	"github.com/bmatcuk/doublestar/v4"
+	"github.com/go-json-experiment/json/jsontext"
 
 	"agy-bridge/internal/agent"
+	"agy-bridge/internal/fault"
+	"agy-bridge/internal/rawjson"
 	"agy-bridge/internal/text"
 	"agy-bridge/internal/workspace"
 )
@@ -117,24 +121,26 @@ func (p permissions) absolute(dirs []string) (_ permissions, warnings []string) 
 	}
 	p = permissions{Allow: rewrite(p.Allow), Deny: rewrite(p.Deny)}
 	if unmatched != nil {
-		warnings = []string{"agy's sandbox takes no glob, so these rules, which match no file now, were left out: " + text.List(unmatched)}
+		warnings = []string{"agy's sandbox takes no glob, so these rules, which match no file that it can see now, were left out: " + text.List(unmatched)}
 	}
 	return p, warnings
 }
 
 // Denied goes by the read_file deny rules. A relative one counts from each directory up to
 // the repository's root, since a diff and a copy reach that far.
-func (b *backend) Denied(dirs []string) func(path string) bool {
-	settings, _ := readSettings()                            // Check refuses a sandboxed call if they cannot be read.
-	config, _ := text.ReadFile(configPath(), maxConfigBytes) // agy could not use such a file either.
+func (b *backend) Denied(dirs []string) (func(path string) bool, *fault.Error) {
+	settings, err := readSettings()
+	if err != nil {
+		return nil, err
+	}
 	var denied []target
-	for _, rule := range slices.Concat(settings.Permissions.Deny, rulesIn(config, "deny", 8)) {
+	for _, rule := range slices.Concat(settings.Permissions.Deny, otherRules(dirs, "deny")) {
 		match := fileRule().FindStringSubmatch(rule)
 		if match == nil || !strings.EqualFold(match[1], "read_file") {
 			continue
 		}
 		if match[2] == "*" {
-			return func(string) bool { return true }
+			return func(string) bool { return true }, nil
 		}
 		for _, t := range targets(match[2], levels(dirs)) {
 			denied = append(denied, t, target{workspace.Resolve(t.path), t.glob})
@@ -143,5 +149,53 @@ func (b *backend) Denied(dirs []string) func(path string) bool {
 	denied = slices.Compact(denied)
 	return func(path string) bool {
 		return slices.ContainsFunc(denied, func(t target) bool { return t.covers(path) })
+	}, nil
+}
+
+// otherRules returns the rules in one list, "allow" or "deny", of all the files that --settings does not replace.
+func otherRules(dirs []string, list string) (rules []string) {
+	for _, path := range otherRuleFiles(dirs) {
+		content, _ := text.ReadFile(path, maxConfigBytes) // agy could not use such a file either.
+		rules = append(rules, rulesIn(content, list, 8)...)
 	}
+	return rules
+}
+
+// breaksCommands reports whether a rule is one that the sandbox cannot take as it is.
+func breaksCommands(rule string) bool {
+	match := fileRule().FindStringSubmatch(rule)
+	return match != nil && match[2] != "*" && (!filepath.IsAbs(match[2]) || strings.ContainsAny(match[2], "*?"))
+}
+
+// otherRuleFiles lists the files besides its settings in which agy may keep rules: its
+// shared configuration with its projects, and the workspace's own.
+func otherRuleFiles(dirs []string) (paths []string) {
+	walk(filepath.Dir(configPath()), func(path string, _ fs.FileInfo) {
+		if filepath.Ext(path) == ".json" {
+			paths = append(paths, path)
+		}
+	})
+	for _, level := range levels(dirs) {
+		for _, folder := range append([]string{".gemini"}, hookFolderNames...) {
+			paths = append(paths, filepath.Join(level, folder, "settings.json"), filepath.Join(level, folder, "config.json"))
+		}
+	}
+	return paths
+}
+
+// rulesIn finds every list of that name, because these files' layouts are not published.
+func rulesIn(value jsontext.Value, list string, depth int) (rules []string) {
+	if depth == 0 {
+		return nil
+	}
+	for _, m := range rawjson.Members(value) {
+		for _, item := range rawjson.Elements(m.Value) {
+			if rule := rawjson.Unquote(item); m.Name == list && rule != "" {
+				rules = append(rules, rule)
+			}
+			rules = append(rules, rulesIn(item, list, depth-1)...)
+		}
+		rules = append(rules, rulesIn(m.Value, list, depth-1)...)
+	}
+	return slices.Compact(rules)
 }

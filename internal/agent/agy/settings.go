@@ -58,7 +58,7 @@ func readSettings() (settings userSettings, _ *fault.Error) {
 		err = json.Unmarshal(source, &settings, json.MatchCaseInsensitiveNames(true))
 	}
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return userSettings{}, fault.New(fault.NotAllowed, "the sandbox must keep the user's own rules, but %s cannot be read: %v", settingsPath(), err).
+		return userSettings{}, fault.New(fault.NotAllowed, "the bridge must keep to the user's own rules, but %s cannot be read: %v", settingsPath(), err).
 			WithHint("Ask the user to mend that file. It must be strict JSON, with permissions.allow and permissions.deny as lists of strings.")
 	}
 	return settings, nil

@@ -40,7 +40,9 @@ type steps struct {
 	// These say whether a response step came before the cut, and whether one came after it.
 	respondedBefore, respondedAfter bool
 
-	sawError, finished bool
+	sawError, finished, reminded bool
+	// halted says that a refusal has cancelled the other tool calls of the model's last response.
+	halted bool
 	// workedAfterFinish says that a tool ran after the finish step, whose answer was then only a forecast.
 	workedAfterFinish bool
 	// endedLate says that a tool's outcome came only after the answer.
@@ -56,6 +58,8 @@ type stepState struct {
 	silent bool // The tool was done with no output.
 	// neededApproval says that the step itself shows the refusal that the result lists.
 	neededApproval bool
+	// afterRefusal says that an earlier call of the same response needed approval.
+	afterRefusal bool
 }
 
 func (t *steps) add(s *step) {
@@ -98,6 +102,7 @@ func (t *steps) end(s *step, how ending) {
 // addReminder takes in agy's reminder to call finish. As at a tool call, what was said before it is no answer.
 func (t *steps) addReminder(s *step) {
 	if s.Index > t.cut {
+		t.reminded = true
 		t.cutAt(s)
 		t.end(s, unfinished)
 	}
@@ -111,6 +116,7 @@ func (t *steps) cutAt(s *step) {
 
 func (t *steps) addText(s *step, state *stepState) {
 	isNarration := s.Index < t.cut
+	t.halted = t.halted && isNarration
 	if s.Text != "" {
 		if isNarration && t.narration == len(t.deltas) {
 			t.narration++
@@ -149,6 +155,10 @@ func (t *steps) addTool(s *step, state *stepState) {
 	}
 	wasEnded := state.ended
 	state.conclude(s, t.ending == answered)
+	if isNew {
+		state.afterRefusal = t.halted
+	}
+	t.halted = t.halted || state.neededApproval
 	t.size += state.call.Size()
 	if !state.ended || wasEnded {
 		return

@@ -64,10 +64,11 @@ func (state *stepState) conclude(s *step, answered bool) {
 			call.Problem += ", by a hook"
 		}
 	case isCancelled && answered: // agy cancels what is still running when the turn ends.
+	case call.Kind == agent.Command && s.Tool.Output.sandboxError != "": // Even if the step is done, the command never started.
+		call.Outcome, call.Problem = agent.Failed, s.Tool.Output.sandboxError
 	case s.State == "ERROR" || problem != "" || isCancelled:
 		call.Outcome, call.Problem = agent.Failed, cmp.Or(problem, "agy gave no reason")
-	case call.Kind == agent.Command && s.Tool.Output.sandboxError != "": // The step is done, but the command never started.
-		call.Outcome, call.Problem = agent.Failed, s.Tool.Output.sandboxError
+		call.ExitCode = s.Tool.Output.exitCode
 	case s.State == "DONE":
 		call.Outcome, call.ExitCode = agent.Succeeded, s.Tool.Output.exitCode
 		state.silent = !s.Tool.Output.present && s.Type != "subagent"
@@ -88,6 +89,9 @@ func (t *steps) toolCalls(denials []denial) []agent.ToolCall {
 	calls := make([]agent.ToolCall, len(t.calls))
 	for i, state := range t.calls {
 		calls[i] = state.call
+		if state.afterRefusal && state.silent && t.halted {
+			calls[i].Outcome, calls[i].Problem = agent.Failed, "the refusal before it ended the turn"
+		}
 	}
 	for _, d := range denials {
 		explained := slices.ContainsFunc(t.calls, func(state *stepState) bool { return state.neededApproval && d.mayBeOf(state.call) })

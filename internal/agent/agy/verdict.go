@@ -16,6 +16,7 @@ import (
 // judge is the one place that decides what became of a turn.
 func (e *evidence) judge() agent.Turn {
 	turn := agent.Turn{Tools: e.tools(), Usage: e.usage(), Conversation: cmp.Or(e.wanted, e.conversation), Warnings: slices.Clone(e.stderr.warnings)}
+	turn.UnknownSteps = e.sawUnknownStep
 	if e.abandoned != nil && e.abandoned.Code == fault.OutputTooLarge {
 		turn.Err = e.abandoned
 		for _, delta := range e.steps.deltas {
@@ -40,8 +41,6 @@ func (e *evidence) judge() agent.Turn {
 		turn.Warnings = append(turn.Warnings, e.caveats(turn)...)
 	case turn.Err.Code == fault.ConversationNotFound:
 		turn.Conversation, turn.NumTurns = "", 0
-	case e.sawUnknownStep: // It may have changed anything.
-		turn.Err.Retryable = false
 	}
 	return turn
 }
@@ -83,12 +82,12 @@ func (e *evidence) failure(turn agent.Turn) *fault.Error {
 
 // filterNotice matches the text that takes an answer's place when Google blocks a request.
 // It must open the text or close it, since an answer may quote it.
-var filterNotice = agent.Pattern(`^\s*(` + blocked + `\s*(` + advice + `|$)|The prompt could not be submitted\.\s*(The prompt |$))|` +
-	blocked + `\s*(` + advice + ")[^\n\"`]*\\s*$")
+var filterNotice = agent.Pattern(`^\s*(` + blocked + `|The prompt could not be submitted\.)|` + blocked + advice + `\s*$`)
 
 const (
 	blocked = `This request was blocked by Gemini['’]s filters\.`
-	advice  = `They can occasionally trigger|Please try rephrasing`
+	// advice is the rest of the notice's line, and further lines that open as its sentences do.
+	advice = `[^\n"\x60]*(\s+(They can|Please|You can)[^\n"\x60]*)*`
 )
 
 // breaches lists what a read-only agy did that its rules should have stopped.
@@ -117,6 +116,9 @@ func (e *evidence) caveats(turn agent.Turn) (caveats []string) {
 		caveats = append(caveats, warning)
 	} else if e.stderr.backgroundTasks && len(e.stderr.warnings) == 0 {
 		caveats = append(caveats, "agy waited for a background task, which the answer may not cover")
+	}
+	if i := slices.IndexFunc(turn.Tools, func(call agent.ToolCall) bool { return misconfigured().MatchString(call.Problem) }); i >= 0 {
+		caveats = append(caveats, "no command could run: "+text.Line(turn.Tools[i].Problem, 300))
 	}
 	if e.steps.endedLate {
 		caveats = append(caveats, "a background task ended after the answer was given, so the answer does not cover how that went")
@@ -177,8 +179,8 @@ func (e *evidence) errorIsLeftOver() bool {
 	if isInterrupt(e.resultError()) && (e.opening || e.hung) {
 		return false
 	}
-	// Text that was cut off looks like any other, so only a finish step shows a recovery from that.
-	if strings.Contains(e.resultError(), tokenLimit) && (e.opening || e.steps.sawError) && !e.steps.finished {
+	// Text that was cut off ends like any other. Only an answer after the error's own step shows a recovery.
+	if strings.Contains(e.resultError(), tokenLimit) && (e.opening || e.wasClean) && !e.steps.sawError && !e.steps.finished {
 		return false
 	}
 	return e.result.Status == "ERROR" && (e.result.FinishedReason == "" || e.result.FinishedReason == "error") && (e.exit == 0 || e.exit == 3) &&
@@ -220,7 +222,7 @@ func (e *evidence) reply() string {
 // structured guards against agy's habit of repeating an earlier turn's structured
 // output, valid and wrong, when this turn gave none.
 func (e *evidence) structured() jsontext.Value {
-	onlyPossibleSource := e.opening && !e.foreignFinish && !e.steps.workedAfterFinish
+	onlyPossibleSource := e.opening && !e.foreignFinish && !e.steps.workedAfterFinish && !e.steps.reminded
 	if !e.typed || e.result == nil || e.result.Structured.Kind() == 'n' || !e.steps.finished && !onlyPossibleSource {
 		return nil
 	}

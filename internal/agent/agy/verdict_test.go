@@ -175,7 +175,7 @@ func TestTheFiltersNoticeIsToldFromAQuoteOfIt(t *testing.T) {
 		notice + "\n": true, "The first step is" + notice: true, notice + "\n\nAnything else?": true,
 		"The prompt could not be submitted. The prompt contains sensitive words.": true,
 		"The log says:\n" + notice + "\nSo the job failed.":                       false, `{"cause":"` + notice + `"}`: false,
-		"The prompt could not be submitted. That is a bug in the form's handler.": false,
+		"It begins.\nThis request was blocked by Gemini's filters.\n\nPlease try again.": true,
 	} {
 		assert.Equal(t, want, filterNotice().MatchString(text), text)
 	}

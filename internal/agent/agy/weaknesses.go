@@ -2,17 +2,13 @@ package agy
 
 import (
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"runtime"
 	"slices"
 	"strings"
 
-	"github.com/go-json-experiment/json/jsontext"
-
 	"agy-bridge/internal/agent"
-	"agy-bridge/internal/rawjson"
 	"agy-bridge/internal/text"
 	"agy-bridge/internal/workspace"
 )
@@ -29,7 +25,17 @@ func (b *backend) weaknesses(settings userSettings) (found agent.Report) {
 			add(fmt.Sprintf("the allow rule %s opens the sandbox's network to that host", rule), "Remove it from "+settingsPath()+" unless commands need it.")
 		}
 	}
-	for _, path := range otherRuleFiles() {
+	var dirs []string
+	if dir, err := workspace.ResolveDir("."); err == nil {
+		dirs = []string{dir}
+	}
+	for _, rule := range slices.Concat(otherRules(dirs, "allow"), otherRules(dirs, "deny")) {
+		if breaksCommands(rule) {
+			add(fmt.Sprintf("the rule %s makes every sandboxed command fail, and the bridge can rewrite only those in %s", rule, settingsPath()),
+				"Move it there, or give it an absolute path with no glob.")
+		}
+	}
+	for _, path := range otherRuleFiles(dirs) {
 		content, _ := text.ReadFile(path, maxConfigBytes) // agy could not use such a file either.
 		for _, rule := range rulesIn(content, "allow", 8) {
 			if isWayOut(rule) || opensNetwork(rule) {
@@ -56,41 +62,6 @@ func (b *backend) weaknesses(settings userSettings) (found agent.Report) {
 }
 
 func opensNetwork(rule string) bool { return strings.HasPrefix(strings.TrimSpace(rule), "read_url") }
-
-// otherRuleFiles lists the files besides its settings in which agy may keep rules: its
-// shared configuration with its projects, and the current project's own.
-func otherRuleFiles() (paths []string) {
-	walk(filepath.Dir(configPath()), func(path string, _ fs.FileInfo) {
-		if filepath.Ext(path) == ".json" {
-			paths = append(paths, path)
-		}
-	})
-	if dir, err := workspace.ResolveDir("."); err == nil {
-		for _, level := range levels([]string{dir}) {
-			for _, folder := range append([]string{".gemini"}, hookFolderNames...) {
-				paths = append(paths, filepath.Join(level, folder, "settings.json"), filepath.Join(level, folder, "config.json"))
-			}
-		}
-	}
-	return paths
-}
-
-// rulesIn finds every list of that name, because these files' layouts are not published.
-func rulesIn(value jsontext.Value, list string, depth int) (rules []string) {
-	if depth == 0 {
-		return nil
-	}
-	for _, m := range rawjson.Members(value) {
-		for _, item := range rawjson.Elements(m.Value) {
-			if rule := rawjson.Unquote(item); m.Name == list && rule != "" {
-				rules = append(rules, rule)
-			}
-			rules = append(rules, rulesIn(item, list, depth-1)...)
-		}
-		rules = append(rules, rulesIn(m.Value, list, depth-1)...)
-	}
-	return slices.Compact(rules)
-}
 
 func sysctl(name string) string {
 	value, _ := os.ReadFile("/proc/sys/" + name)

@@ -75,8 +75,9 @@ func (b *backend) startClient(ctx context.Context, spec agent.Spec) (*client, *f
 	c := &client{keys: slices.Clone(b.providerKeys)}
 	b.mu.Unlock()
 	c.env = append(agent.Environment(os.Environ(), slices.Concat(b.KeepEnv, c.keys, []string{"CODEX_*", "OPENAI_*"})), "LOG_FORMAT=json")
-	for _, entry := range c.env {
-		if name, _, _ := strings.Cut(entry, "="); agent.IsSecret(entry) && (strings.HasPrefix(name, "CODEX_") || strings.HasPrefix(name, "OPENAI_")) {
+	forCommands := agent.Environment(os.Environ(), b.KeepEnv)
+	for _, entry := range os.Environ() {
+		if name, _, _ := strings.Cut(entry, "="); slices.Contains(c.env, entry) && !slices.Contains(forCommands, entry) {
 			c.keys = append(c.keys, name)
 		}
 	}

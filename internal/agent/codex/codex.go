@@ -61,7 +61,9 @@ func (b *backend) Check(spec agent.Spec) *fault.Error {
 }
 
 // Denied denies nothing: the rules that a user can write for files are agy's.
-func (b *backend) Denied([]string) func(string) bool { return func(string) bool { return false } }
+func (b *backend) Denied([]string) (func(string) bool, *fault.Error) {
+	return func(string) bool { return false }, nil
+}
 
 func (b *backend) Start(ctx context.Context, spec agent.Spec) (agent.Session, *fault.Error) {
 	s := &session{backend: b, spec: spec}

@@ -203,6 +203,8 @@ func (e *evidence) addItem(it item, completed bool) {
 		said.WriteString(it.Text)
 		switch isAsync := it.Delivery != nil && it.Delivery.Kind() != 'n'; {
 		case isAsync:
+		case strings.TrimSpace(it.Text) == "" && it.Phase != "commentary": // It completes no partial answer.
+			e.answer = ""
 		case it.Phase == "partial_answer":
 			e.answer, e.partial = "", append(e.partial, it.Text)
 		case it.Phase == "final_answer" || it.Phase == "": // Commentary is forced into the schema too, so it can be valid and wrong.

@@ -19,7 +19,7 @@ import (
 
 // judge is the one place that decides what became of a turn.
 func (e *evidence) judge() agent.Turn {
-	turn := agent.Turn{Tools: slices.Concat(e.tools, unstartedTools(e.toolErrors)), Usage: e.usage, Warnings: e.warnings, Compacted: e.compacted}
+	turn := agent.Turn{Tools: slices.Concat(e.tools, unstartedTools(e.toolErrors)), Usage: e.usage, Warnings: e.warnings, Compacted: e.compacted, UnknownSteps: e.sawUnknownItem}
 	turn.Err = e.failure(turn.Tools)
 	// Only a tool call makes Codex ask the model again, and it shows no item for a command that its sandbox refuses at once.
 	hidTool := len(turn.Tools) == 0 && (e.responses > 1 || e.responses == 1 && turn.Err != nil && turn.Err.Code != fault.NoAnswer)
@@ -35,9 +35,6 @@ func (e *evidence) judge() agent.Turn {
 		if turn.Err.Code == fault.OutputTooLarge {
 			turn.Text = text.Clip(turn.Text, agent.MaxOversizeText)
 		}
-	}
-	if turn.Err != nil && e.sawUnknownItem { // It may have changed anything.
-		turn.Err.Retryable = false
 	}
 	if hidTool { // It may have written files before it was refused, so the call is not safe to repeat.
 		turn.Tools = []agent.ToolCall{{Kind: agent.Other, Outcome: agent.Unfinished}}
