@@ -53,7 +53,7 @@ func TestCodexIsOffUnlessAllowed(t *testing.T) {
 }
 
 func TestCodexsPolicyIsPinned(t *testing.T) {
-	m := newMachine(t, "CODEX_API_KEY=codex-key", "GEMINI_API_KEY=gemini-key", "GATEWAY_TOKEN=gateway-key")
+	m := newMachine(t, "CODEX_API_KEY=codex-key", "GEMINI_API_KEY=gemini-key", "GATEWAY_TOKEN=gateway-key", "OPENAI_ADMIN_KEY=admin-key")
 	w := codexWorkspace(m, `{"mcp_servers":{"tools":{"command":"x"}},"model_provider":"g","model_providers":{"g":{"env_key":"GATEWAY_TOKEN"}}}`)
 	m.write(inside(w, ".codex/config.toml"), "")
 	m.write(inside(w, "AGENTS.md"), "")
@@ -69,7 +69,7 @@ func TestCodexsPolicyIsPinned(t *testing.T) {
 	assert.Equal(t, "codex-key", sent(t, w, "account/login/start")["apiKey"])
 	profile, _ := thread["config"].(args)["default_permissions"].(string)
 	assert.Empty(t, differences("", args{"cwd": nil, "model": nil, "approvalPolicy": "never", "config": args{
-		"shell_environment_policy.set": args{"CODEX_API_KEY": "", "GATEWAY_TOKEN": ""},
+		"shell_environment_policy.set": args{"CODEX_API_KEY": "", "GATEWAY_TOKEN": "", "OPENAI_ADMIN_KEY": ""},
 		"mcp_servers":                  args{"tools": args{"enabled": false}}, "features.hooks": false, "notify": []any{},
 		"projects":    args{string(w): args{"trust_level": "untrusted"}},
 		"permissions": args{profile: args{"extends": ":workspace", "filesystem": args{auth: "deny", filepath.Dir(auth): "read", m.stateDir(): "read"}}},

@@ -144,3 +144,13 @@ func TestDoctorLiveCatchesAnAgentThatFails(t *testing.T) {
 		})
 	}
 }
+
+func TestDoctorLiveSavesNoneOfCodexsConfiguration(t *testing.T) {
+	m, saved := newMachine(t), t.TempDir()
+	w := codexWorkspace(m, `{"mcp_servers":{"tools":{"command":"x","env":{"KEY":"a private key"}}}}`)
+	m.env = append(m.env, agytest.WorkspaceVariable+"="+string(w))
+	m.run(w, "", "doctor", "--live", "--backend=codex", "--codex=agy", "--save", saved)
+	streams := readFile(t, filepath.Join(saved, "codex-live-typed-answer.run.json"))
+	assert.Contains(t, streams, "turn/completed")
+	assert.NotContains(t, streams, "a private key")
+}

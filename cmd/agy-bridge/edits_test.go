@@ -222,3 +222,43 @@ func TestAReviewDoesNotSurviveACompaction(t *testing.T) {
 	assert.Contains(t, c.call(in(w, args{"diff": "HEAD"})).ok().Warnings[0], "history")
 	assert.Empty(t, c.call(in(w, nil)).ok().Warnings)
 }
+
+func TestTreesAreLockedInOneOrder(t *testing.T) {
+	m := newMachine(t)
+	first, second := m.playing(held("1")), m.playing()
+	require.Less(t, first, second)
+	m.serve().call(in(first, args{"wait": 0}))
+	awaitHold(t, first)
+	c := m.serve()
+	waiting := args{"runId": c.call(in(second, args{"addDirs": []string{string(first)}, "wait": 0})).RunID, "wait": 0}
+	eventually(t, "it does not wait", func() bool { return strings.HasPrefix(c.call(waiting).Activity, "waiting") })
+	// If that call held the second tree while it waited for the first, two such calls could wait for each other.
+	m.serve().call(in(second, args{"timeout": 5})).ok()
+}
+
+func TestADeadServersAgentIsGoneBeforeTheNextEdits(t *testing.T) {
+	m := newMachine(t)
+	script := stuck()
+	script.Turns = append(script.Turns, agytest.Says("ok"))
+	killed, next, w := m.serve(), m.serve("--idle=0"), m.workspace(script)
+	killed.call(in(w, args{"wait": 0}))
+	awaitHold(t, w)
+	require.NoError(t, killed.process.Kill())
+	next.call(in(w, nil)).ok()
+	assert.False(t, isAlive(w.Journal(agytest.Launched)[0].PID))
+}
+
+func TestACopyStaysIfItsPatchCannotBeWritten(t *testing.T) {
+	m := newMachine(t)
+	w := m.repository(agytest.Then(agytest.Writes("new.txt", "work"), held("ok")))
+	c := m.serve()
+	id := c.call(in(w, args{"isolate": true, "wait": 0})).RunID
+	awaitHold(t, w)
+	m.write(filepath.Join(m.stateDir(), "runs", id+".patch", "in the way"), "")
+	require.NoError(t, w.Release())
+	got, copyDir := c.call(args{"runId": id}), w.Journal(agytest.Launched)[0].Dir
+	assert.Empty(t, got.Patch)
+	assert.Contains(t, strings.Join(got.Warnings, "\n"), copyDir)
+	require.NoError(t, c.Close())
+	assert.Equal(t, "work", readFile(t, filepath.Join(copyDir, "new.txt")))
+}

@@ -203,3 +203,22 @@ func TestAnUnusableStateFolderCostsNoAnswer(t *testing.T) {
 	assert.Contains(t, strings.Join(got.Warnings, "\n"), "could not be saved")
 	assert.Equal(t, got.text, c.call(args{"runId": got.RunID}).text)
 }
+
+func TestUnderContinueCallsRunOneAtATime(t *testing.T) {
+	m := newMachine(t)
+	w := m.playing(held("1"), agytest.Says("2"))
+	m.serve("--", "--continue").call(in(w, args{"readOnly": true, "wait": 0}))
+	awaitHold(t, w)
+	m.serve("--", "--continue").call(in(w, args{"readOnly": true, "timeout": 0.2})).fails(fault.Busy)
+}
+
+func TestAFollowUpWhoseOptionsAreUnreadableIsReadOnly(t *testing.T) {
+	m := newMachine(t)
+	c, w := m.serve("--idle=0"), m.playing()
+	c.call(in(w, args{"conversationId": "c", "readOnly": true})).ok()
+	stored, err := filepath.Glob(filepath.Join(m.stateDir(), "conversations", "*.json"))
+	require.NoError(t, err)
+	m.write(stored[0], "{")
+	assert.Contains(t, c.call(in(w, args{"conversationId": "c"})).ok().Warnings[0], "read-only")
+	assert.Contains(t, rulesOf(t, w.Journal(agytest.Launched)[1]).Deny, "write_file(*)")
+}
