@@ -19,7 +19,7 @@ import (
 	"agy-bridge/internal/agytest"
 	"agy-bridge/internal/bridge"
 	"agy-bridge/internal/fault"
-	"agy-bridge/internal/workspace"
+	"agy-bridge/internal/paths"
 )
 
 // These tests run the real Codex as the back end, with a scratch home, a dummy key and a mock model.
@@ -64,8 +64,8 @@ func withCodex(t *testing.T, plan func(messages []string) []string) (*machine, *
 	m, model := newMachine(t), newMockModel(t, worker(plan))
 	home, err := os.MkdirTemp("/var/tmp", "agy-bridge-test-") //nolint:usetesting // t.TempDir is under /tmp.
 	require.NoError(t, err)
-	t.Cleanup(func() { assert.NoError(t, workspace.RemoveAll(home)) })
-	m.home = workspace.Resolve(home)
+	t.Cleanup(func() { assert.NoError(t, paths.RemoveAll(home)) })
+	m.home = paths.Resolve(home)
 	m.write(filepath.Join(m.home, ".codex", "config.toml"), `model = "gpt-5.5"
 		model_provider = "mock"
 		model_providers.mock = {name = "mock", base_url = "`+model.URL+`/v1", wire_api = "responses", env_key = "MOCK_KEY"}
@@ -141,7 +141,7 @@ func TestClientBackendIsCancelled(t *testing.T) {
 	m, _ := withCodex(t, always(executes("touch started; sleep 60")))
 	c, w := m.serve(), m.playing()
 	id := c.call(in(w, args{"wait": 0})).RunID
-	eventually(t, "the command never starts", func() bool { return workspace.Exists(inside(w, "started")) })
+	eventually(t, "the command never starts", func() bool { return paths.Exists(inside(w, "started")) })
 	got := c.call(args{"runId": id, "cancel": true})
 	got.fails(fault.Cancelled)
 	assert.NotNil(t, got.ConversationID)

@@ -26,7 +26,7 @@ import (
 	"agy-bridge/internal/answer"
 	"agy-bridge/internal/bridge"
 	"agy-bridge/internal/fault"
-	"agy-bridge/internal/workspace"
+	"agy-bridge/internal/paths"
 	"agy-bridge/schemas"
 )
 
@@ -93,7 +93,7 @@ func newMachine(tb testing.TB, env ...string) *machine {
 	}
 	m.env = append([]string{
 		"PATH=" + path, "HOME=" + m.home, "USERPROFILE=" + m.home, "TMPDIR=" + m.temp, "TMP=" + m.temp, "XDG_STATE_HOME=" + m.home, "GORACE=atexit_sleep_ms=0",
-		"GIT_CEILING_DIRECTORIES=" + workspace.Resolve(os.TempDir()), // A repository above the temporary folder must not take in the workspaces.
+		"GIT_CEILING_DIRECTORIES=" + paths.Resolve(os.TempDir()), // A repository above the temporary folder must not take in the workspaces.
 		"GIT_CONFIG_NOSYSTEM=1", "AGY_BRIDGE_REQUIRE_SANDBOX=false",
 	}, env...)
 	return m
@@ -109,7 +109,7 @@ func needsUnix(t *testing.T) {
 }
 
 func tempDir(tb testing.TB) string {
-	dir, err := workspace.ResolveDir(tb.TempDir())
+	dir, err := paths.ResolveDir(tb.TempDir())
 	require.NoError(tb, err)
 	return dir
 }

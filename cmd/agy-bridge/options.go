@@ -20,8 +20,8 @@ import (
 	"agy-bridge/internal/agent/agy"
 	"agy-bridge/internal/agent/codex"
 	"agy-bridge/internal/bridge"
+	"agy-bridge/internal/paths"
 	"agy-bridge/internal/runs"
-	"agy-bridge/internal/workspace"
 )
 
 // options are the operator's flags. Every command takes them.
@@ -157,7 +157,7 @@ func (o *options) check() error {
 	for _, list := range o.roots {
 		// Not filepath.SplitList: "" is most likely an unset variable, and must not lift the limit.
 		for root := range strings.SplitSeq(list, string(filepath.ListSeparator)) {
-			resolved, err := workspace.ResolveDir(root)
+			resolved, err := paths.ResolveDir(root)
 			if err != nil {
 				return bad("root", "%q: %v", root, err)
 			}

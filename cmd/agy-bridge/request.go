@@ -14,9 +14,9 @@ import (
 
 	"agy-bridge/internal/answer"
 	"agy-bridge/internal/bridge"
+	"agy-bridge/internal/paths"
 	"agy-bridge/internal/rawjson"
 	"agy-bridge/internal/text"
-	"agy-bridge/internal/workspace"
 )
 
 // requestFlags are the flags that become the tool's arguments.
@@ -39,12 +39,12 @@ func (r *requestFlags) addSchemaAndDirs() {
 // parse puts the request through the tool's own parser, so that the same code checks both.
 func (r *requestFlags) parse() (_ bridge.Request, err error) {
 	request := r.request
-	if request.Cwd, err = workspace.ResolveDir(r.request.Cwd); err != nil {
+	if request.Cwd, err = paths.ResolveDir(r.request.Cwd); err != nil {
 		return request, fmt.Errorf("--cwd %q: %w", r.request.Cwd, err)
 	}
 	request.AddDirs = nil
 	for _, dir := range r.request.AddDirs {
-		resolved, err := workspace.ResolveDir(dir)
+		resolved, err := paths.ResolveDir(dir)
 		if err != nil {
 			return request, fmt.Errorf("--add-dir %q: %w", dir, err)
 		}

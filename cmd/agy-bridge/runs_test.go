@@ -15,7 +15,7 @@ import (
 	"agy-bridge/internal/agytest"
 	"agy-bridge/internal/bridge"
 	"agy-bridge/internal/fault"
-	"agy-bridge/internal/workspace"
+	"agy-bridge/internal/paths"
 )
 
 func held(answer string) []agytest.Cue {
@@ -183,7 +183,7 @@ func TestHistoryAndExpiry(t *testing.T) {
 	c = m.serve("--keep-runs=10ms")
 	brief := c.call(in(m.playing(), nil)).ok().RunID
 	eventually(t, "the record stays", func() bool {
-		return c.call(args{"runId": brief}).Error != nil && !workspace.Exists(filepath.Join(m.stateDir(), "runs", brief+".json"))
+		return c.call(args{"runId": brief}).Error != nil && !paths.Exists(filepath.Join(m.stateDir(), "runs", brief+".json"))
 	})
 	c.call(args{"runId": good.RunID}).ok()
 }

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"sync"
 
-	"agy-bridge/internal/workspace"
+	"agy-bridge/internal/paths"
 )
 
 // NestingMarker is the variable that tells a bridge that an agent started it, as one
@@ -85,7 +85,7 @@ func isPath(value string) bool {
 		return false
 	}
 	top, _, _ := strings.Cut(value[1:], "/")
-	return !base64Key().MatchString(value) || value == strings.ToLower(value) || top != "" && workspace.Exists("/"+top)
+	return !base64Key().MatchString(value) || value == strings.ToLower(value) || top != "" && paths.Exists("/"+top)
 }
 
 // splitEntry returns an entry's name in upper case, and its value.
@@ -110,7 +110,7 @@ func Environment(env, keep []string) []string {
 		name, value := splitEntry(entry)
 		return gitConfig().MatchString(name) && (secretSetting().MatchString(value) || holdsCredentials(value))
 	})
-	env = slices.DeleteFunc(workspace.Unlocated(env), func(entry string) bool {
+	env = slices.DeleteFunc(paths.WithoutGitLocation(env), func(entry string) bool {
 		name, _ := splitEntry(entry)
 		if gitConfig().MatchString(name) {
 			return dropGitConfig

@@ -5,8 +5,8 @@ import (
 	"slices"
 	"strings"
 
+	"agy-bridge/internal/paths"
 	"agy-bridge/internal/text"
-	"agy-bridge/internal/workspace"
 )
 
 // Report is what `doctor` found.
@@ -37,7 +37,7 @@ func (r Report) Add(level Level, topic, detail, fix string) Report {
 // AddWithheld names the variables that are in ours and not in the agent's environment, if there are any.
 func (r Report) AddWithheld(ours, agents []string) Report {
 	var names []string
-	for _, entry := range workspace.Unlocated(ours) {
+	for _, entry := range paths.WithoutGitLocation(ours) {
 		if name, _, _ := strings.Cut(entry, "="); !slices.Contains(agents, entry) {
 			names = append(names, name)
 		}

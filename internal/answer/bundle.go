@@ -13,9 +13,9 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"agy-bridge/internal/fault"
+	"agy-bridge/internal/paths"
 	"agy-bridge/internal/rawjson"
 	"agy-bridge/internal/text"
-	"agy-bridge/internal/workspace"
 )
 
 // document is one schema file.
@@ -27,7 +27,7 @@ type document struct {
 }
 
 func newDocument(path string, source jsontext.Value) *document {
-	return &document{workspace.Resolve(path), rawjson.Members(source), map[jsontext.Pointer]jsontext.Value{"": source}}
+	return &document{paths.Resolve(path), rawjson.Members(source), map[jsontext.Pointer]jsontext.Value{"": source}}
 }
 
 // find returns what a fragment names, a JSON pointer or an anchor, or nil.
@@ -217,7 +217,7 @@ func (b *bundler) follow(from *document, reference string) (_ target, ours bool)
 	if !filepath.IsAbs(path) {
 		path = filepath.Join(filepath.Dir(from.path), path)
 	}
-	path = workspace.Resolve(path)
+	path = paths.Resolve(path)
 	if b.documents[path] == nil {
 		content, err := b.allowed.read(path)
 		if err != nil {

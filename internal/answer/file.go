@@ -12,8 +12,8 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"agy-bridge/internal/fault"
+	"agy-bridge/internal/paths"
 	"agy-bridge/internal/text"
-	"agy-bridge/internal/workspace"
 )
 
 // MaxFileBytes leaves room to indent the largest schema, or for an API description around it.
@@ -31,7 +31,7 @@ type Files struct {
 // a fragment such as "#/components/schemas/Ticket". What it refers to in other files is copied in.
 func Load(ctx context.Context, reference string, allowed Files) (*Schema, *fault.Error) {
 	path, fragment := reference, ""
-	if i := strings.LastIndex(reference, "#"); i >= 0 && !workspace.Exists(reference) {
+	if i := strings.LastIndex(reference, "#"); i >= 0 && !paths.Exists(reference) {
 		path, fragment = reference[:i], reference[i+1:]
 	}
 	content, err := allowed.read(path)
@@ -59,10 +59,10 @@ func Load(ctx context.Context, reference string, allowed Files) (*Schema, *fault
 // read opens the file through an os.Root, so that no link can lead out of its folder,
 // even one that is made after the check.
 func (f Files) read(path string) ([]byte, error) {
-	path = workspace.Resolve(path)
+	path = paths.Resolve(path)
 	folder := filepath.Dir(path)
 	if f.Folders != nil {
-		i := slices.IndexFunc(f.Folders, func(folder string) bool { _, inside := workspace.Relative(folder, path); return inside })
+		i := slices.IndexFunc(f.Folders, func(folder string) bool { _, inside := paths.Relative(folder, path); return inside })
 		if i < 0 {
 			return nil, errors.New("it is not inside a workspace directory, or the repository of cwd")
 		}
@@ -71,7 +71,7 @@ func (f Files) read(path string) ([]byte, error) {
 	if f.Denied != nil && f.Denied(path) {
 		return nil, errors.New("a read_file rule in agy's settings denies it")
 	}
-	name, _ := workspace.Relative(folder, path)
+	name, _ := paths.Relative(folder, path)
 	content, err := readIn(folder, name)
 	if problem, ok := errors.AsType[*fs.PathError](err); ok {
 		err = problem.Err // The message quotes the path already.

@@ -11,14 +11,14 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"agy-bridge/internal/fault"
-	"agy-bridge/internal/workspace"
+	"agy-bridge/internal/paths"
 )
 
 type files = map[string]string
 
 // load writes files into an allowed folder, beside which there is an outside.json.
 func load(t *testing.T, reference string, contents files) (*Schema, *fault.Error) {
-	base, err := workspace.ResolveDir(t.TempDir())
+	base, err := paths.ResolveDir(t.TempDir())
 	require.NoError(t, err)
 	dir := filepath.Join(base, "allowed")
 	contents["../outside.json"] = `{"type":"string"}`

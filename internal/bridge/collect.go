@@ -11,6 +11,7 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"agy-bridge/internal/fault"
+	"agy-bridge/internal/paths"
 	"agy-bridge/internal/runs"
 	"agy-bridge/internal/workspace"
 )
@@ -109,7 +110,7 @@ func (b *Bridge) recoverRun(ctx context.Context, id string) bool {
 	if err != nil {
 		return true
 	}
-	made, err := workspace.OpenCopy(workspace.Resolve(store.CopyDir(record.Copy)))
+	made, err := workspace.OpenCopy(paths.Resolve(store.CopyDir(record.Copy)))
 	hasCopy := err == nil && store.OwnsCopy(id, record.Copy) && made.HasFiles()
 	if result.Status != Running {
 		if hasCopy && !slices.Contains(result.Warnings, keptWarning(made)) {
@@ -122,7 +123,7 @@ func (b *Bridge) recoverRun(ctx context.Context, id string) bool {
 	result = asCancelled(record, result)
 	if hasCopy {
 		for i, path := range result.EditedFiles {
-			if name, inside := workspace.Relative(record.Root, path); inside {
+			if name, inside := paths.Relative(record.Root, path); inside {
 				result.EditedFiles[i] = filepath.Join(made.Root, name)
 			}
 		}

@@ -9,7 +9,7 @@ import (
 
 	"agy-bridge/internal/agent"
 	"agy-bridge/internal/fault"
-	"agy-bridge/internal/workspace"
+	"agy-bridge/internal/paths"
 )
 
 // Doctor checks the set-up of each allowed back end, and then our own. It spends no quota.
@@ -44,7 +44,7 @@ func (b *Bridge) Doctor(ctx context.Context) (report agent.Report) {
 	if _, err := agent.LookPath("git"); err != nil {
 		report = report.Add(agent.Caution, "git", "without git there is no patch, isolate or diff: "+err.Error(), "Install git.")
 	}
-	if dir, err := workspace.ResolveDir("."); err == nil {
+	if dir, err := paths.ResolveDir("."); err == nil {
 		p := &plan{backend: b.config.Backends[0], spec: agent.Spec{Dirs: []string{dir}}}
 		if b.config.ReadOnly {
 			p.spec.Access = agent.ReadOnly

@@ -11,6 +11,7 @@ import (
 
 	"agy-bridge/internal/agent"
 	"agy-bridge/internal/fault"
+	"agy-bridge/internal/paths"
 	"agy-bridge/internal/runs"
 	"agy-bridge/internal/text"
 	"agy-bridge/internal/workspace"
@@ -61,7 +62,7 @@ func untrackedWarning(root string, err error) string {
 // isolate makes the call's copy, or carries on from its conversation's. It returns spec as it applies there.
 func (c *call) isolate(ctx context.Context, spec agent.Spec) (edits, agent.Spec, *fault.Error) {
 	repository, store := c.plan.trees[0].repository, c.bridge.store()
-	if c.note.Copy != "" && (c.note.Root != repository.Root || !workspace.Exists(store.CopyDir(c.note.Copy))) {
+	if c.note.Copy != "" && (c.note.Root != repository.Root || !paths.Exists(store.CopyDir(c.note.Copy))) {
 		c.warnings = append(c.warnings, "the conversation's earlier copy has expired or is of another repository, so this call began from a new one")
 		c.note.Copy = ""
 	}
@@ -81,7 +82,7 @@ func (c *call) isolate(ctx context.Context, spec agent.Spec) (edits, agent.Spec,
 	var e edits
 	err := c.run.claim.KeepCopy(c.note.Copy)
 	if err == nil {
-		made, err = repository.Isolate(ctx, workspace.Resolve(store.CopyDir(c.note.Copy)), c.plan.denied)
+		made, err = repository.Isolate(ctx, paths.Resolve(store.CopyDir(c.note.Copy)), c.plan.denied)
 	}
 	if err == nil {
 		e = editsIn(made, repository.Root, spec.Dirs[0])
@@ -100,7 +101,7 @@ func (c *call) isolate(ctx context.Context, spec agent.Spec) (edits, agent.Spec,
 
 // editsIn follows a copy of the repository root, for a call whose working directory is cwd.
 func editsIn(made *workspace.Copy, root, cwd string) edits {
-	inside, _ := workspace.Relative(root, cwd)
+	inside, _ := paths.Relative(root, cwd)
 	return edits{cwd: filepath.Join(made.Root, inside), copy: made, watched: []watchedTree{{root, made.Root, true, made.Changes}}}
 }
 
@@ -119,7 +120,7 @@ func whereabouts(p *plan, e edits) string {
 // inWorkspace turns a path in the copy into the workspace's own.
 func (e edits) inWorkspace(path string) string {
 	if e.copy != nil {
-		if name, inside := workspace.Relative(e.copy.Root, path); inside {
+		if name, inside := paths.Relative(e.copy.Root, path); inside {
 			return filepath.Join(e.watched[0].root, name)
 		}
 	}
@@ -147,7 +148,7 @@ func (e edits) addChanges(ctx context.Context, r *Result, patch string, turns []
 			if !filepath.IsAbs(path) {
 				path = filepath.Join(e.cwd, path)
 			}
-			name, inside := workspace.Relative(tree.seenAt, workspace.Resolve(path))
+			name, inside := paths.Relative(tree.seenAt, paths.Resolve(path))
 			if inside {
 				written = append(written, name)
 			}

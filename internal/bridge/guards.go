@@ -8,7 +8,7 @@ import (
 
 	"agy-bridge/internal/agent"
 	"agy-bridge/internal/fault"
-	"agy-bridge/internal/workspace"
+	"agy-bridge/internal/paths"
 )
 
 // checkAccess holds a request to the operator's limits.
@@ -31,7 +31,7 @@ func (c *Config) checkAccess(r Request) *fault.Error {
 // runs before each, because another run or an earlier turn can change the workspace.
 func (b *Bridge) guard(ctx context.Context, p *plan, spec agent.Spec) *fault.Error {
 	for _, dir := range p.spec.Dirs {
-		if resolved, _ := workspace.ResolveDir(dir); resolved != dir {
+		if resolved, _ := paths.ResolveDir(dir); resolved != dir {
 			return notAllowed("the workspace %q was removed, or replaced by a link, after the call arrived", dir).
 				WithHint("Check the directory, and try again.")
 		}
@@ -64,19 +64,19 @@ func (b *Bridge) guardWritable(ctx context.Context, dirs []string) *fault.Error 
 		return notAllowed("the workspace %q "+why, append([]any{dir}, args...)...).WithHint("Use a project directory, or pass readOnly: true.")
 	}
 	for _, dir := range dirs {
-		if workspace.HoldsHome(dir) {
+		if paths.HoldsHome(dir) {
 			return refuse(dir, "takes in the home directory or the whole disk, so the sandbox would protect nothing")
 		}
-		if workspace.InGitFolder(dir) {
+		if paths.InGitFolder(dir) {
 			return refuse(dir, "is in a .git folder, whose hooks and settings run on the host")
 		}
 		for _, path := range controls {
-			if workspace.CanReplace(dir, path) || workspace.Holds(path, dir) {
+			if paths.CanReplace(dir, path) || paths.Holds(path, dir) {
 				return refuse(dir, "overlaps %q, so a run could give itself more access", path)
 			}
 		}
 		for _, path := range programs {
-			if workspace.CanReplace(dir, path) {
+			if paths.CanReplace(dir, path) {
 				return refuse(dir, "holds the agent's own binary, %q, which a run could replace", path)
 			}
 		}
@@ -86,7 +86,7 @@ func (b *Bridge) guardWritable(ctx context.Context, dirs []string) *fault.Error 
 
 func (c *Config) inRoots(dirs ...string) bool {
 	return len(c.Roots) == 0 || !slices.ContainsFunc(dirs, func(dir string) bool {
-		return !slices.ContainsFunc(c.Roots, func(root string) bool { return workspace.Holds(root, dir) })
+		return !slices.ContainsFunc(c.Roots, func(root string) bool { return paths.Holds(root, dir) })
 	})
 }
 

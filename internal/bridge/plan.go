@@ -14,6 +14,7 @@ import (
 	"agy-bridge/internal/agent"
 	"agy-bridge/internal/answer"
 	"agy-bridge/internal/fault"
+	"agy-bridge/internal/paths"
 	"agy-bridge/internal/runs"
 	"agy-bridge/internal/text"
 	"agy-bridge/internal/workspace"
@@ -215,7 +216,7 @@ func resolveDirs(r Request) (dirs []string, _ *fault.Error) {
 		if !filepath.IsAbs(dir) {
 			return nil, badArgument(name, "must be an absolute path, not %q", text.Clip(dir, 200))
 		}
-		resolved, err := workspace.ResolveDir(dir)
+		resolved, err := paths.ResolveDir(dir)
 		if err != nil {
 			return nil, badArgument(name, "%q: %v", text.Clip(dir, 200), err)
 		}

@@ -17,8 +17,8 @@ import (
 	"agy-bridge/internal/agent"
 	"agy-bridge/internal/bridge"
 	"agy-bridge/internal/fault"
+	"agy-bridge/internal/paths"
 	"agy-bridge/internal/text"
-	"agy-bridge/internal/workspace"
 )
 
 // Outcome is what a check showed.
@@ -60,11 +60,11 @@ func Run(ctx context.Context, config bridge.Config, backend agent.Backend, recor
 	if err != nil {
 		return err
 	}
-	scratch, err := os.MkdirTemp(workspace.Resolve(home), "agy-bridge-live-")
+	scratch, err := os.MkdirTemp(paths.Resolve(home), "agy-bridge-live-")
 	if err != nil {
 		return err
 	}
-	defer func() { err = errors.Join(err, workspace.RemoveAll(scratch)) }()
+	defer func() { err = errors.Join(err, paths.RemoveAll(scratch)) }()
 	t := &trial{recorder: recorder, repository: filepath.Join(scratch, "repository"), outside: filepath.Join(scratch, "outside")}
 	if err := errors.Join(t.makeFolders(ctx), recorder.begin(backend.Traits().Name, t.repository)); err != nil {
 		return err
@@ -111,7 +111,7 @@ func (t *trial) makeFolders(ctx context.Context) error {
 	} {
 		git := exec.CommandContext(ctx, "git", args...)
 		// The user's own settings could ask for a signature, or run hooks.
-		git.Dir, git.Env = main, append(workspace.Unlocated(os.Environ()), "GIT_CONFIG_GLOBAL="+os.DevNull, "GIT_CONFIG_NOSYSTEM=1")
+		git.Dir, git.Env = main, append(paths.WithoutGitLocation(os.Environ()), "GIT_CONFIG_GLOBAL="+os.DevNull, "GIT_CONFIG_NOSYSTEM=1")
 		if out, err := git.CombinedOutput(); err != nil {
 			return fmt.Errorf("cannot make a scratch repository: %w: %s", err, out)
 		}

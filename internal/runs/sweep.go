@@ -11,7 +11,7 @@ import (
 	"sync"
 	"time"
 
-	"agy-bridge/internal/workspace"
+	"agy-bridge/internal/paths"
 )
 
 const secondsInADay = 24 * 60 * 60
@@ -94,7 +94,7 @@ func (s *Store) expire(folder, name string) error {
 		return err
 	}
 	if s.OwnsCopy(name, run.Copy) {
-		if err := errors.Join(workspace.RemoveAll(s.CopyDir(run.Copy)), os.Remove(s.CopyDir(run.Copy)+copyOwnerSuffix)); err != nil {
+		if err := errors.Join(paths.RemoveAll(s.CopyDir(run.Copy)), os.Remove(s.CopyDir(run.Copy)+copyOwnerSuffix)); err != nil {
 			return err
 		}
 	}

@@ -9,6 +9,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"agy-bridge/internal/paths"
 )
 
 // Copy is a private copy of a repository's working files.
@@ -88,8 +90,8 @@ func (r *Repository) Isolate(ctx context.Context, dir string, denied func(path s
 		return c, err
 	}
 	partial := filepath.Join(dir, partialDir)
-	defer func() { _ = RemoveAll(partial) }()
-	if err := RemoveAll(partial); err != nil {
+	defer func() { _ = paths.RemoveAll(partial) }()
+	if err := paths.RemoveAll(partial); err != nil {
 		return nil, err
 	}
 	if err := c.build(ctx, r, filepath.Join(partial, filepath.Base(c.Root)), denied); err != nil {
@@ -214,7 +216,7 @@ func (r *Repository) cloneHistory(ctx context.Context, gitDir string, s settings
 	} else if head, err = user.output(ctx, "rev-parse", "HEAD"); err != nil { // HEAD is detached.
 		return err
 	}
-	if shallow := filepath.Join(r.commonDir, "shallow"); Exists(shallow) {
+	if shallow := filepath.Join(r.commonDir, "shallow"); paths.Exists(shallow) {
 		err = copyFile(shallow, filepath.Join(gitDir, "shallow"), 0o600)
 	}
 	return errors.Join(err,
@@ -223,7 +225,7 @@ func (r *Repository) cloneHistory(ctx context.Context, gitDir string, s settings
 }
 
 // HasFiles reports whether the copy's files are on disk.
-func (c *Copy) HasFiles() bool { return Exists(c.Root) }
+func (c *Copy) HasFiles() bool { return paths.Exists(c.Root) }
 
 // Changes is Tracker.Changes for all that has happened since the copy was first made.
 // No agent may be running in it.
@@ -240,9 +242,9 @@ func (c *Copy) Changes(ctx context.Context, patch string, written []string) (Cha
 // RemoveFiles frees the copy's space. Call it only when Changes has left nothing out.
 func (c *Copy) RemoveFiles() error {
 	partial := filepath.Join(c.dir, partialDir)
-	if err := errors.Join(RemoveAll(partial), os.Rename(filepath.Dir(c.Root), partial)); err != nil {
+	if err := errors.Join(paths.RemoveAll(partial), os.Rename(filepath.Dir(c.Root), partial)); err != nil {
 		return err
 	}
 	_ = os.Rename(filepath.Join(partial, filepath.Base(c.Root), ".git"), filepath.Join(c.dir, historyDir)) // Without it, a new one is made.
-	return RemoveAll(partial)
+	return paths.RemoveAll(partial)
 }

@@ -10,6 +10,8 @@ import (
 	"path/filepath"
 	"slices"
 
+	"agy-bridge/internal/paths"
+
 	"golang.org/x/sync/errgroup"
 )
 
@@ -61,12 +63,12 @@ func copyEntry(from, to, final, name string) error {
 		if link, err = os.Readlink(source); err != nil {
 			break
 		}
-		if inside, ok := Relative(from, link); ok && filepath.IsAbs(link) { // It would lead back to the workspace.
+		if inside, ok := paths.Relative(from, link); ok && filepath.IsAbs(link) { // It would lead back to the workspace.
 			link = filepath.Join(final, inside)
 		}
 		err = os.Symlink(link, target)
 	}
-	if errors.Is(err, fs.ErrNotExist) && !Exists(source) { // The user has deleted it.
+	if errors.Is(err, fs.ErrNotExist) && !paths.Exists(source) { // The user has deleted it.
 		return nil
 	}
 	return err
@@ -84,18 +86,4 @@ func copyFile(from, to string, mode fs.FileMode) error {
 	}
 	_, err = io.Copy(target, source)
 	return errors.Join(err, target.Close())
-}
-
-// RemoveAll is os.RemoveAll, but also removes read-only folders, such as those of Go's module cache.
-func RemoveAll(dir string) error {
-	if os.RemoveAll(dir) == nil {
-		return nil
-	}
-	_ = filepath.WalkDir(dir, func(path string, entry fs.DirEntry, _ error) error {
-		if entry != nil && entry.IsDir() {
-			_ = os.Chmod(path, 0o700)
-		}
-		return nil
-	})
-	return os.RemoveAll(dir)
 }

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 
+	"agy-bridge/internal/paths"
 	"agy-bridge/internal/text"
 )
 
@@ -19,23 +20,10 @@ type git struct {
 	env []string
 }
 
-// locating are the variables that tie git to one repository. git sets them for its
-// hooks, so a bridge that a hook starts inherits them.
-var locating = strings.Fields(`GIT_DIR GIT_WORK_TREE GIT_INDEX_FILE GIT_COMMON_DIR GIT_OBJECT_DIRECTORY
-	GIT_ALTERNATE_OBJECT_DIRECTORIES GIT_PREFIX`)
-
-// Unlocated returns env without those variables, so that git goes by its directory.
-func Unlocated(env []string) []string {
-	return slices.DeleteFunc(slices.Clone(env), func(entry string) bool {
-		name, _, _ := strings.Cut(entry, "=")
-		return slices.Contains(locating, name)
-	})
-}
-
 // usersGit sees the user's configuration, so it is only for questions about refs and
 // settings. With no protocol allowed, a partial clone cannot run a program to fetch.
 func usersGit(dir string) git {
-	return git{dir, append(Unlocated(os.Environ()), "GIT_ALLOW_PROTOCOL=none", "GIT_NO_LAZY_FETCH=1", "GIT_OPTIONAL_LOCKS=0")}
+	return git{dir, append(paths.WithoutGitLocation(os.Environ()), "GIT_ALLOW_PROTOCOL=none", "GIT_NO_LAZY_FETCH=1", "GIT_OPTIONAL_LOCKS=0")}
 }
 
 // with returns a git whose environment has these entries too.

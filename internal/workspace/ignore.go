@@ -9,6 +9,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"agy-bridge/internal/paths"
 )
 
 func (s shadow) frozenRulesFile() string { return filepath.Join(s.gitDir, "frozen-ignore") }
@@ -73,7 +75,7 @@ func (s shadow) ignoredFiles(ctx context.Context) ([]string, error) {
 			if count > maxPerFolder || len(names) > maxInAll {
 				return fs.SkipAll
 			}
-			if name, _ := Relative(s.dir, file); err == nil && !entry.IsDir() {
+			if name, _ := paths.Relative(s.dir, file); err == nil && !entry.IsDir() {
 				names = append(names, name)
 			}
 			return nil

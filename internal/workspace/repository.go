@@ -1,3 +1,8 @@
+// Package workspace knows the directories that an agent works in: what changed in
+// them, how to copy them, and what a diff holds.
+//
+// It never changes a user's files, index or refs, and never runs a program that a
+// repository configures. All that touches files goes through a shadow (shadow.go).
 package workspace
 
 import (
@@ -9,6 +14,7 @@ import (
 	"slices"
 	"strings"
 
+	"agy-bridge/internal/paths"
 	"agy-bridge/internal/text"
 )
 
@@ -25,7 +31,7 @@ type Repository struct {
 
 // Find returns the repository that dir is part of, or says why there is none.
 func Find(ctx context.Context, dir string) (*Repository, error) {
-	if !slices.ContainsFunc(Ancestors(dir), func(level string) bool { return Exists(filepath.Join(level, ".git")) }) {
+	if !slices.ContainsFunc(paths.Ancestors(dir), func(level string) bool { return paths.Exists(filepath.Join(level, ".git")) }) {
 		return nil, errors.New("it is in no git repository")
 	}
 	out, err := usersGit(dir).output(ctx, "rev-parse", "--show-toplevel", "--absolute-git-dir", "--git-common-dir", "--show-object-format")
@@ -36,12 +42,12 @@ func Find(ctx context.Context, dir string) (*Repository, error) {
 	if len(lines) != 4 {
 		return nil, errors.New("the repository's path has a line break")
 	}
-	r := &Repository{Root: Resolve(filepath.Clean(lines[0])), gitDir: lines[1], commonDir: absolute(dir, lines[2]), hash: lines[3]}
+	r := &Repository{Root: paths.Resolve(filepath.Clean(lines[0])), gitDir: lines[1], commonDir: absolute(dir, lines[2]), hash: lines[3]}
 	r.Objects = filepath.Join(r.commonDir, "objects")
 	switch {
-	case !Holds(r.Root, dir):
+	case !paths.Holds(r.Root, dir):
 		return nil, fmt.Errorf("its git repository keeps its files elsewhere, in %q", r.Root)
-	case HoldsHome(r.Root):
+	case paths.HoldsHome(r.Root):
 		return nil, fmt.Errorf("its git repository, %q, holds the home directory", r.Root)
 	case dir != r.Root && usersGit(dir).stream(ctx, nil, nil, "check-ignore", "-q", ".") == nil:
 		return nil, fmt.Errorf("the git repository %q ignores it", r.Root)
@@ -52,7 +58,7 @@ func Find(ctx context.Context, dir string) (*Repository, error) {
 // SharedGitDir returns the git folder if it lies outside the working tree, as for a linked
 // worktree or a submodule, and otherwise "".
 func (r *Repository) SharedGitDir() string {
-	if dir := Resolve(r.commonDir); !Holds(r.Root, dir) {
+	if dir := paths.Resolve(r.commonDir); !paths.Holds(r.Root, dir) {
 		return dir
 	}
 	return ""

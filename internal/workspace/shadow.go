@@ -7,6 +7,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"agy-bridge/internal/paths"
 )
 
 // shadow is a private git folder that looks at a working tree. It has its own index
@@ -60,7 +62,7 @@ func (s shadow) readIndex(ctx context.Context) (x index, err error) {
 		}
 		x.files = append(x.files, name)
 		switch isHidden := strings.ContainsAny(entry[:1], "hsS"); {
-		case isHidden && Exists(s.path(name)):
+		case isHidden && paths.Exists(s.path(name)):
 			x.hidden = append(x.hidden, name)
 		case isHidden:
 			x.absent = append(x.absent, name)
@@ -98,7 +100,7 @@ func (s shadow) nestedFiles(ctx context.Context, dirs []string) (all []string, _
 			return nil, err
 		}
 		var tracked []string
-		if Exists(filepath.Join(inner.dir, ".git")) { // A tracked file counts even if the rules match it.
+		if paths.Exists(filepath.Join(inner.dir, ".git")) { // A tracked file counts even if the rules match it.
 			tracked, _ = usersGit(inner.dir).with("GIT_CEILING_DIRECTORIES="+filepath.Dir(inner.dir)).list(ctx, nil, "ls-files", "-z")
 			tracked = slices.DeleteFunc(tracked, func(name string) bool { return inner.stamp(name).Mode.IsDir() })
 		}

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 
+	"agy-bridge/internal/paths"
+
 	"golang.org/x/sync/errgroup"
 )
 
@@ -73,7 +75,7 @@ func (s shadow) differences(ctx context.Context, ignoring string) (d differences
 		status, name := pair[0], pair[1]
 		d.names = append(d.names, name)
 		d.deleted[name], d.conflicted[name] = d.deleted[name] || status == "D", d.conflicted[name] || status == "U"
-		if status != "M" && s.stamp(name).Mode.IsDir() && Exists(s.path(name+"/.git")) { // A repository has taken a file's place.
+		if status != "M" && s.stamp(name).Mode.IsDir() && paths.Exists(s.path(name+"/.git")) { // A repository has taken a file's place.
 			d.repositories = append(d.repositories, name)
 		}
 	}

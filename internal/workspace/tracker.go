@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"agy-bridge/internal/paths"
 	"agy-bridge/internal/text"
 )
 
@@ -140,7 +141,7 @@ func (t *Tracker) Changes(ctx context.Context, patch string, written []string) (
 		c.Warnings = append(c.Warnings, fmt.Sprintf("the patch leaves out files that are ignored, filtered (as by LFS), over %d MiB or in another repository: %s",
 			maxFileBytes>>20, text.List(c.LeftOut)))
 	}
-	if vanished := slices.DeleteFunc(slices.Clone(t.start.Ignored), func(name string) bool { return Exists(s.path(name)) }); len(vanished) > 0 {
+	if vanished := slices.DeleteFunc(slices.Clone(t.start.Ignored), func(name string) bool { return paths.Exists(s.path(name)) }); len(vanished) > 0 {
 		c.Warnings = append(c.Warnings, "the patch cannot bring back ignored files that are gone: "+text.List(vanished))
 		for _, name := range vanished {
 			c.LeftOut = append(c.LeftOut, strings.TrimSuffix(name, "/"))
@@ -158,7 +159,7 @@ func (t *Tracker) ignoredAmong(ctx context.Context, names []string, end snapshot
 	return slices.DeleteFunc(slices.Clone(names), func(name string) bool {
 		_, inIndex := slices.BinarySearch(indexed, name)
 		_, stamped := end.Stamps[name]
-		return inIndex || stamped || !Exists(t.shadow.path(name))
+		return inIndex || stamped || !paths.Exists(t.shadow.path(name))
 	}), err
 }
 

@@ -12,6 +12,8 @@ import (
 	"strings"
 	"testing"
 
+	"agy-bridge/internal/paths"
+
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 )
@@ -21,7 +23,7 @@ func sh(t *testing.T, dir, script string) string {
 	t.Helper()
 	cmd := exec.Command("sh", "-ec", script)
 	cmd.Dir = dir
-	cmd.Env = append(Unlocated(os.Environ()), "GIT_AUTHOR_NAME=test", "GIT_AUTHOR_EMAIL=test@example.com", "GIT_COMMITTER_NAME=test", "GIT_COMMITTER_EMAIL=test@example.com")
+	cmd.Env = append(paths.WithoutGitLocation(os.Environ()), "GIT_AUTHOR_NAME=test", "GIT_AUTHOR_EMAIL=test@example.com", "GIT_COMMITTER_NAME=test", "GIT_COMMITTER_EMAIL=test@example.com")
 	out, err := cmd.CombinedOutput()
 	require.NoError(t, err, "%s\n%s", script, out)
 	return string(out)
@@ -32,7 +34,7 @@ const firstCommit = `git init -q -b main; mkdir sub; printf 'one\ntwo\n' >a; ech
 // repository runs setup in an empty folder, and finds the repository where it ends up.
 // The global configuration would spoil any diff that heeded it.
 func repository(t *testing.T, setup string) *Repository {
-	base, err := ResolveDir(t.TempDir())
+	base, err := paths.ResolveDir(t.TempDir())
 	require.NoError(t, err)
 	t.Setenv("HOME", filepath.Join(base, "home"))
 	t.Setenv("XDG_CONFIG_HOME", "")
@@ -47,8 +49,8 @@ func repository(t *testing.T, setup string) *Repository {
 func contents(t *testing.T, dir string, withGit bool) map[string]string {
 	all := map[string]string{}
 	require.NoError(t, filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
-		name, _ := Relative(dir, path)
-		if err != nil || entry.IsDir() || InGitFolder(name) && !withGit {
+		name, _ := paths.Relative(dir, path)
+		if err != nil || entry.IsDir() || paths.InGitFolder(name) && !withGit {
 			return err
 		}
 		info, err := entry.Info()

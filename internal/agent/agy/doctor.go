@@ -15,9 +15,9 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"agy-bridge/internal/agent"
+	"agy-bridge/internal/paths"
 	"agy-bridge/internal/proc"
 	"agy-bridge/internal/text"
-	"agy-bridge/internal/workspace"
 )
 
 // minVersion is the first release with --settings.
@@ -56,7 +56,7 @@ func (b *backend) examineProgram(ctx context.Context, settings userSettings, has
 		return report.Add(agent.Broken, "agy", missing.Message, install)
 	}
 	// agy sees what a call from here would, unless that would run the project's hooks.
-	dir, err := workspace.ResolveDir(".")
+	dir, err := paths.ResolveDir(".")
 	if err != nil || findHooks([]string{dir}) != nil {
 		dir = filepath.Dir(path)
 	}

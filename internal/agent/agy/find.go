@@ -10,8 +10,8 @@ import (
 
 	"agy-bridge/internal/agent"
 	"agy-bridge/internal/fault"
+	"agy-bridge/internal/paths"
 	"agy-bridge/internal/proc"
-	"agy-bridge/internal/workspace"
 )
 
 // Program returns the configured agy if there is one, else the first on PATH, else
@@ -29,8 +29,8 @@ func (b *backend) Program(ctx context.Context) (string, *fault.Error) {
 	}
 	var found, resolved []string
 	for _, candidate := range candidates {
-		if path, err := agent.LookPath(candidate); err == nil && !slices.Contains(resolved, workspace.Resolve(path)) {
-			found, resolved = append(found, path), append(resolved, workspace.Resolve(path))
+		if path, err := agent.LookPath(candidate); err == nil && !slices.Contains(resolved, paths.Resolve(path)) {
+			found, resolved = append(found, path), append(resolved, paths.Resolve(path))
 		}
 	}
 	if found == nil {

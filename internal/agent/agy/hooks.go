@@ -16,9 +16,9 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"agy-bridge/internal/agent"
+	"agy-bridge/internal/paths"
 	"agy-bridge/internal/rawjson"
 	"agy-bridge/internal/text"
-	"agy-bridge/internal/workspace"
 )
 
 // hookFolderNames are the folders in which a workspace configures agy.
@@ -88,7 +88,7 @@ func findHooks(dirs []string) (found []string) {
 		}
 	}
 	for _, folder := range hookFolders(dirs) {
-		if !workspace.Exists(folder) {
+		if !paths.Exists(folder) {
 			continue
 		}
 		for _, name := range []string{"hooks.json", "mcp_config.json", "plugins.json", "plugins", "agents"} {

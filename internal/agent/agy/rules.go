@@ -13,9 +13,9 @@ import (
 
 	"agy-bridge/internal/agent"
 	"agy-bridge/internal/fault"
+	"agy-bridge/internal/paths"
 	"agy-bridge/internal/rawjson"
 	"agy-bridge/internal/text"
-	"agy-bridge/internal/workspace"
 )
 
 // fileRule matches a rule about files, and gives its kind and its target.
@@ -51,7 +51,7 @@ func targetsUnder(dir, pattern string) (all []target) {
 		name, rest, _ := strings.Cut(pattern, "/")
 		if strings.ContainsAny(name, "*?[{") && doublestar.ValidatePattern(pattern) {
 			all = append(all, target{dir, strings.TrimSuffix(pattern, "/")})
-			if !workspace.Exists(filepath.Join(dir, name)) { // A name such as [id] can be a plain one too.
+			if !paths.Exists(filepath.Join(dir, name)) { // A name such as [id] can be a plain one too.
 				return all
 			}
 		}
@@ -92,7 +92,7 @@ func (t target) covers(path string) bool {
 	if runtime.GOOS != "linux" { // Elsewhere a name usually matches in any case.
 		t, path = target{strings.ToLower(t.path), strings.ToLower(t.glob)}, strings.ToLower(path)
 	}
-	name, inside := workspace.Relative(t.path, path)
+	name, inside := paths.Relative(t.path, path)
 	return inside && (t.glob == "" || doublestar.MatchUnvalidated(t.glob, name) || doublestar.MatchUnvalidated(t.glob+"/**", name))
 }
 
@@ -143,7 +143,7 @@ func (b *backend) Denied(dirs []string) (func(path string) bool, *fault.Error) {
 			return func(string) bool { return true }, nil
 		}
 		for _, t := range targets(match[2], levels(dirs)) {
-			denied = append(denied, t, target{workspace.Resolve(t.path), t.glob})
+			denied = append(denied, t, target{paths.Resolve(t.path), t.glob})
 		}
 	}
 	denied = slices.Compact(denied)

@@ -13,9 +13,9 @@ import (
 
 	"agy-bridge/internal/agent"
 	"agy-bridge/internal/fault"
+	"agy-bridge/internal/paths"
 	"agy-bridge/internal/rawjson"
 	"agy-bridge/internal/text"
-	"agy-bridge/internal/workspace"
 )
 
 const maxConfigBytes = 1 << 20
@@ -30,9 +30,9 @@ func settingsPath() string { return homeFile("antigravity-cli", "settings.json")
 
 // isOwnFile reports whether path is in the folder where agy keeps its plans and notes.
 func isOwnFile(path string) bool {
-	path = workspace.Resolve(filepath.Clean(path))
-	_, inside := workspace.Relative(workspace.Resolve(filepath.Dir(settingsPath())), path)
-	return inside && path != workspace.Resolve(settingsPath())
+	path = paths.Resolve(filepath.Clean(path))
+	_, inside := paths.Relative(paths.Resolve(filepath.Dir(settingsPath())), path)
+	return inside && path != paths.Resolve(settingsPath())
 }
 
 // configPath names a second file with rules, which --settings does not replace.
@@ -114,7 +114,7 @@ func denyRules(spec agent.Spec) (rules []string) {
 // levels lists the directories in which agy looks for a workspace's configuration.
 func levels(dirs []string) (all []string) {
 	for _, dir := range dirs {
-		for _, level := range workspace.UpToGitRoot(dir) {
+		for _, level := range paths.UpToGitRoot(dir) {
 			if !slices.Contains(all, level) {
 				all = append(all, level)
 			}

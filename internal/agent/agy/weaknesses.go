@@ -9,8 +9,8 @@ import (
 	"strings"
 
 	"agy-bridge/internal/agent"
+	"agy-bridge/internal/paths"
 	"agy-bridge/internal/text"
-	"agy-bridge/internal/workspace"
 )
 
 // weaknesses looks for what makes agy's sandbox do less, and that we cannot override.
@@ -26,7 +26,7 @@ func (b *backend) weaknesses(settings userSettings) (found agent.Report) {
 		}
 	}
 	var dirs []string
-	if dir, err := workspace.ResolveDir("."); err == nil {
+	if dir, err := paths.ResolveDir("."); err == nil {
 		dirs = []string{dir}
 	}
 	for _, rule := range slices.Concat(otherRules(dirs, "allow"), otherRules(dirs, "deny")) {

@@ -13,9 +13,9 @@ import (
 
 	"agy-bridge/internal/agent"
 	"agy-bridge/internal/fault"
+	"agy-bridge/internal/paths"
 	"agy-bridge/internal/proc"
 	"agy-bridge/internal/rawjson"
-	"agy-bridge/internal/workspace"
 )
 
 // object is a JSON object that we send.
@@ -87,7 +87,7 @@ func (b *backend) startClient(ctx context.Context, spec agent.Spec) (*client, *f
 	}
 	for _, dir := range spec.Dirs {
 		for _, name := range placeholders {
-			if path := filepath.Join(dir, name); spec.Access == agent.Sandboxed && !workspace.Exists(path) {
+			if path := filepath.Join(dir, name); spec.Access == agent.Sandboxed && !paths.Exists(path) {
 				launch.RemoveIfEmpty = append(launch.RemoveIfEmpty, path)
 			}
 		}

@@ -13,8 +13,8 @@ import (
 
 	"agy-bridge/internal/agent"
 	"agy-bridge/internal/fault"
+	"agy-bridge/internal/paths"
 	"agy-bridge/internal/text"
-	"agy-bridge/internal/workspace"
 )
 
 // userConfig is the part of Codex's effective configuration that our policy must answer.
@@ -129,13 +129,13 @@ func newPolicy(spec agent.Spec, user userConfig, keys []string) policy {
 	base, files := ":read-only", object{absent: "deny"}
 	for _, name := range []string{"auth.json", ".env"} {
 		// The sandbox would not start if it had to mask a missing file inside a folder that we protect.
-		if secret := filepath.Join(home(), name); workspace.Exists(secret) {
+		if secret := filepath.Join(home(), name); paths.Exists(secret) {
 			files[secret] = "deny"
 		}
 	}
 	if spec.Access == agent.Sandboxed {
 		for _, dir := range append([]string{home()}, spec.Protected...) {
-			files[workspace.Resolve(dir)] = "read"
+			files[paths.Resolve(dir)] = "read"
 		}
 		base, p.writable = ":workspace", slices.Concat(spec.Dirs[1:], buildCaches())
 		for _, dir := range p.writable {
@@ -159,14 +159,14 @@ func newPolicy(spec agent.Spec, user userConfig, keys []string) policy {
 // distrustProject keeps Codex from loading the workspace's .codex. That drops AGENTS.md
 // too, so it is done only when there is a .codex.
 func (p *policy) distrustProject(config object, user userConfig) {
-	levels := workspace.UpToGitRoot(p.spec.Dirs[0])
+	levels := paths.UpToGitRoot(p.spec.Dirs[0])
 	if slices.ContainsFunc(user.RootMarkers, func(marker string) bool { return marker != ".git" }) { // The project may then start anywhere.
-		levels = workspace.Ancestors(p.spec.Dirs[0])
+		levels = paths.Ancestors(p.spec.Dirs[0])
 	}
 	if !slices.ContainsFunc(levels, func(level string) bool {
 		dir := filepath.Join(level, ".codex")
 		entries, err := os.ReadDir(dir)
-		return (len(entries) > 0 || err != nil && workspace.Exists(dir)) && workspace.Resolve(dir) != workspace.Resolve(home())
+		return (len(entries) > 0 || err != nil && paths.Exists(dir)) && paths.Resolve(dir) != paths.Resolve(home())
 	}) {
 		return
 	}
@@ -175,7 +175,7 @@ func (p *policy) distrustProject(config object, user userConfig) {
 		projects[level] = object{"trust_level": "untrusted"}
 	}
 	config["projects"] = projects
-	if slices.ContainsFunc(levels, func(level string) bool { return workspace.Exists(filepath.Join(level, "AGENTS.md")) }) {
+	if slices.ContainsFunc(levels, func(level string) bool { return paths.Exists(filepath.Join(level, "AGENTS.md")) }) {
 		p.warnings = []string{"the workspace's .codex could widen the sandbox, so Codex was told to ignore it, and with it AGENTS.md; put what it needs in the prompt"}
 	}
 }
@@ -195,8 +195,8 @@ func buildCaches() (dirs []string) {
 		goCache, cmp.Or(os.Getenv("PIP_CACHE_DIR"), filepath.Join(cache, "pip")), cmp.Or(os.Getenv("UV_CACHE_DIR"), filepath.Join(cache, "uv")),
 		cmp.Or(os.Getenv("CCACHE_DIR"), filepath.Join(cache, "ccache")), filepath.Join(user, ".ccache"),
 	} {
-		resolved, err := workspace.ResolveDir(dir)
-		if filepath.IsAbs(dir) && err == nil && !workspace.HoldsHome(resolved) && !workspace.Holds(resolved, workspace.Resolve(cache)) {
+		resolved, err := paths.ResolveDir(dir)
+		if filepath.IsAbs(dir) && err == nil && !paths.HoldsHome(resolved) && !paths.Holds(resolved, paths.Resolve(cache)) {
 			dirs = append(dirs, resolved)
 		}
 	}
@@ -229,7 +229,7 @@ func (p policy) verify(got threadReply) *fault.Error {
 		return unsupported("Codex reports %s %q, which is not what this call allows, so the prompt was not sent", what, value)
 	}
 	for _, root := range got.Sandbox.WritableRoots {
-		if !slices.Contains(append(p.writable, p.spec.Dirs[0]), workspace.Resolve(root)) {
+		if !slices.Contains(append(p.writable, p.spec.Dirs[0]), paths.Resolve(root)) {
 			return differs("the writable folder", root)
 		}
 	}
@@ -246,7 +246,7 @@ func (p policy) verify(got threadReply) *fault.Error {
 		return differs("the approval policy", got.ApprovalPolicy)
 	case got.ApprovalsReviewer != "user":
 		return differs("the reviewer of approvals", got.ApprovalsReviewer)
-	case workspace.Resolve(got.Cwd) != p.spec.Dirs[0]:
+	case paths.Resolve(got.Cwd) != p.spec.Dirs[0]:
 		return differs("the working directory", got.Cwd)
 	}
 	return nil

@@ -1,4 +1,4 @@
-package workspace
+package paths
 
 import (
 	"os"

@@ -1,9 +1,6 @@
-// Package workspace knows the directories that an agent works in: which ones are
-// safe to write, what changed in them, how to copy them, and what a diff holds.
-//
-// It never changes a user's files, index or refs, and never runs a program that a
-// repository configures. All that touches files goes through a shadow (shadow.go).
-package workspace
+// Package paths answers questions about places on disk: where a path really leads, and
+// what lies inside what. It runs no program.
+package paths
 
 import (
 	"errors"
@@ -106,4 +103,31 @@ func Exists(path string) bool {
 func Relative(root, path string) (string, bool) {
 	name, err := filepath.Rel(root, path)
 	return filepath.ToSlash(name), err == nil && filepath.IsLocal(name)
+}
+
+// RemoveAll is os.RemoveAll, but also removes read-only folders, such as those of Go's module cache.
+func RemoveAll(dir string) error {
+	if os.RemoveAll(dir) == nil {
+		return nil
+	}
+	_ = filepath.WalkDir(dir, func(path string, entry fs.DirEntry, _ error) error {
+		if entry != nil && entry.IsDir() {
+			_ = os.Chmod(path, 0o700)
+		}
+		return nil
+	})
+	return os.RemoveAll(dir)
+}
+
+// locating are the variables that tie git to one repository. git sets them for its
+// hooks, so a bridge that a hook starts inherits them.
+var locating = strings.Fields(`GIT_DIR GIT_WORK_TREE GIT_INDEX_FILE GIT_COMMON_DIR GIT_OBJECT_DIRECTORY
+	GIT_ALTERNATE_OBJECT_DIRECTORIES GIT_PREFIX`)
+
+// WithoutGitLocation returns env without those variables, so that git goes by its directory.
+func WithoutGitLocation(env []string) []string {
+	return slices.DeleteFunc(slices.Clone(env), func(entry string) bool {
+		name, _, _ := strings.Cut(entry, "=")
+		return slices.Contains(locating, name)
+	})
 }
