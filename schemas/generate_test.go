@@ -14,6 +14,7 @@ import (
 
 	"agy-bridge/internal/bridge"
 	"agy-bridge/internal/fault"
+	"agy-bridge/internal/runs"
 	"agy-bridge/schemas"
 )
 
@@ -30,7 +31,7 @@ func TestGeneratedSchemasAreCurrent(t *testing.T) {
 	}
 	for file, schema := range map[string][]byte{
 		"input.json":  generate(t, bridge.Request{}, anyObject),
-		"result.json": generate(t, bridge.Result{}, anyValue),
+		"result.json": generate(t, runs.Result{}, anyValue),
 	} {
 		if *update {
 			require.NoError(t, os.WriteFile(file, schema, 0o644))

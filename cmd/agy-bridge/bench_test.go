@@ -234,7 +234,7 @@ func BenchmarkEach(b *testing.B) {
 func BenchmarkRepository(b *testing.B) {
 	for _, files := range []int{2000, 20_000} {
 		m := newMachine(b)
-		w := m.repository(agytest.Then(agytest.Writes("a.txt", "changed\n"), review("approve")))
+		w := m.repository(agytest.Then(agytest.Writes("a.txt", "changed\n"), reviews("approve")))
 		for i := range files {
 			m.write(inside(w, fmt.Sprintf("d%d/f%d.txt", i%100, i)), strings.Repeat(fmt.Sprintln("line", i), 100))
 		}

@@ -18,8 +18,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"agy-bridge/internal/agytest"
-	"agy-bridge/internal/bridge"
 	"agy-bridge/internal/fault"
+	"agy-bridge/internal/runs"
 )
 
 // These tests run real MCP clients, which `make test-clients` installs, against a
@@ -49,7 +49,7 @@ func (m *machine) client(dir agytest.Workspace, env []string, program string, wo
 }
 
 // resultIn finds the tool's result in what a model saw.
-func resultIn(t *testing.T, seen string) (result bridge.Result) {
+func resultIn(t *testing.T, seen string) (result runs.Result) {
 	start := regexp.MustCompile(`\{\s*"status"`).FindStringIndex(seen)
 	require.NotNil(t, start, seen)
 	require.NoError(t, json.NewDecoder(strings.NewReader(seen[start[0]:])).Decode(&result), seen)
@@ -64,17 +64,17 @@ func claudeEnv(model *mockModel) []string {
 func eachOutcome(t *testing.T, call func(t *testing.T, m *machine, w agytest.Workspace, arguments string) string) {
 	for name, c := range map[string]struct {
 		turns [][]agytest.Cue
-		check func(*testing.T, bridge.Result)
+		check func(*testing.T, runs.Result)
 	}{
-		"typed": {[][]agytest.Cue{agytest.Finishes(rightAge)}, func(t *testing.T, r bridge.Result) {
-			assert.Equal(t, bridge.Success, r.Status)
+		"typed": {[][]agytest.Cue{agytest.Finishes(rightAge)}, func(t *testing.T, r runs.Result) {
+			assert.Equal(t, runs.Success, r.Status)
 			assert.JSONEq(t, rightAge, string(r.StructuredOutput))
 		}},
-		"repaired": {[][]agytest.Cue{agytest.Finishes(wrongAge), agytest.Finishes(rightAge)}, func(t *testing.T, r bridge.Result) {
+		"repaired": {[][]agytest.Cue{agytest.Finishes(wrongAge), agytest.Finishes(rightAge)}, func(t *testing.T, r runs.Result) {
 			assert.JSONEq(t, rightAge, string(r.StructuredOutput))
 			assert.Equal(t, 2, r.Attempts)
 		}},
-		"error": {[][]agytest.Cue{agytest.Finishes(wrongAge)}, func(t *testing.T, r bridge.Result) {
+		"error": {[][]agytest.Cue{agytest.Finishes(wrongAge)}, func(t *testing.T, r runs.Result) {
 			require.NotNil(t, r.Error)
 			assert.Equal(t, fault.SchemaViolation, r.Error.Code)
 			assert.Equal(t, "/age", r.Error.Violations[0].Path)

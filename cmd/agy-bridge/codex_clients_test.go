@@ -17,9 +17,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"agy-bridge/internal/agytest"
-	"agy-bridge/internal/bridge"
 	"agy-bridge/internal/fault"
 	"agy-bridge/internal/paths"
+	"agy-bridge/internal/runs"
 )
 
 // These tests run the real Codex as the back end, with a scratch home, a dummy key and a mock model.
@@ -103,7 +103,7 @@ func TestClientBackendEditsThroughClaudeCode(t *testing.T) {
 	require.Zero(t, m.client(w, env, claude, "-p", "go", "--allowedTools", "mcp__agy").status)
 
 	result := resultIn(t, caller.toolResult.String())
-	require.Equal(t, bridge.Success, result.Status, result.Error)
+	require.Equal(t, runs.Success, result.Status, result.Error)
 	assert.Equal(t, editedBy(w), result.EditedFiles)
 	m.git(w, "apply", "-R", result.Patch)
 	assertUnedited(t, w)

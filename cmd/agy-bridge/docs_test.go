@@ -16,8 +16,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"agy-bridge/internal/agytest"
-	"agy-bridge/internal/bridge"
 	"agy-bridge/internal/fault"
+	"agy-bridge/internal/runs"
 	"agy-bridge/schemas"
 )
 
@@ -108,7 +108,7 @@ func TestExamplesRun(t *testing.T) {
 		if !regexp.MustCompile(`^\{"(prompt|runId)"`).MatchString(example[1]) {
 			continue
 		}
-		var shown bridge.Result
+		var shown runs.Result
 		_ = json.Unmarshal([]byte(example[2]), &shown) // Not every example has a result.
 		answer, entries := string(shown.StructuredOutput), []string(nil)
 		for i, item := range shown.Items {
@@ -122,7 +122,7 @@ func TestExamplesRun(t *testing.T) {
 
 		got := c.call(arguments)
 		calls, lastRun = calls+1, got.RunID
-		if got.Status == bridge.Running {
+		if got.Status == runs.Running {
 			got = c.call(args{"runId": lastRun})
 		}
 		switch {

@@ -1,29 +1,29 @@
 package main
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"os"
+	"time"
 
 	"github.com/schollz/progressbar/v3"
 	"github.com/spf13/cobra"
 
 	"agy-bridge/internal/bridge"
-	"agy-bridge/internal/each"
+	"agy-bridge/internal/items"
 	"agy-bridge/internal/text"
 )
 
-// asker asks one question about each line of stdin.
-type asker struct {
+// eachOptions are the flags of `each`, which asks one question about each line of stdin.
+type eachOptions struct {
 	requestFlags
 	resume string
 }
 
 func eachCommand(o *options) *cobra.Command {
-	a := &asker{}
+	e := &eachOptions{}
 	command := &cobra.Command{
 		Use:   "each [flags] PROMPT --schema SCHEMA",
 		Short: "Ask one question about each line of stdin",
@@ -31,98 +31,119 @@ func eachCommand(o *options) *cobra.Command {
 The schema describes one line's answer. The agent is read-only.
 
 The exit status is 0 if every line has an answer, 1 if any has none, and 2 on misuse.`,
-		Example: `  git ls-files '*.go' | agy-bridge each "Is this file generated?" --schema '{"type":"boolean"}' >answers.jsonl`,
+		Example: `  git ls-files '*.go' | agy-bridge each "Is this file generated?" --schema '{"type":"boolean"}' >out.jsonl`,
 		Args:    maxArgs(1),
-		RunE:    o.action(a.ask),
+		RunE:    o.action(e.run),
 	}
-	a.addCwd(command.Flags())
-	a.addSchemaAndDirs()
-	command.Flags().StringVar(&a.resume, "resume", "", "copy the good answers from an earlier output `file`, and ask only for the rest")
+	e.addCwd(command.Flags())
+	e.addSchemaAndDirs()
+	command.Flags().StringVar(&e.resume, "resume", "",
+		"copy the good answers from an earlier output `file`, and ask only for the rest")
 	return command
 }
 
-func (a *asker) ask(config bridge.Config, words []string) error {
-	if len(words) == 0 || !a.flags.Changed("schema") {
+func (e *eachOptions) run(config bridge.Config, words []string) error {
+	if len(words) == 0 || !e.flags.Changed("schema") {
 		return errors.New("each needs a prompt and --schema")
 	}
-	a.request.Prompt = words[0]
-	request, err := a.parse()
+	e.request.Prompt = words[0]
+	request, err := e.build()
 	if err != nil {
 		return err
 	}
-	earlier, err := a.openEarlier()
-	if err != nil {
-		return err
-	}
-	defer earlier.Close()
-
-	return withBridge(config, func(ctx context.Context, b *bridge.Bridge) error {
-		job, problem := each.New(ctx, b, config, request)
-		if problem != nil {
-			return explain(problem)
-		}
-		found, err := job.Resume(ctx, earlier)
-		if err != nil {
+	var earlier *os.File
+	if e.flags.Changed("resume") {
+		if earlier, err = openEarlier(e.resume); err != nil {
 			return fmt.Errorf("--resume: %w", err)
 		}
-		if found == 0 && a.resume != "" {
-			remark("warning: %q holds no JSON line that answers this prompt and schema, so every line is asked", a.resume)
+		defer earlier.Close()
+	}
+
+	return withBridge(config, func(ctx context.Context, b *bridge.Bridge) error {
+		out := &lineWriter{ctx: ctx, bar: newBar()}
+		request.Stream = &items.Stream{Input: readUntilDone(ctx, os.Stdin), Write: out.write, Total: out.bar.ChangeMax}
+		if earlier != nil {
+			request.Stream.Earlier = readUntilDone(ctx, earlier)
 		}
-		return a.answerLines(ctx, job)
+		report := &reporter{beforePrint: func() { _ = out.bar.Clear() }}
+		result := b.Call(ctx, request, report.listener())
+		_ = out.bar.Clear()
+		status := report.conclude(result)
+		if status != nil && out.answered+out.failed > 0 {
+			e.adviseResume(ctx)
+			status = failure // Even invalid_argument is then about a line, and is no misuse.
+		}
+		if result.RunID != "" {
+			remark("%s: %d answered, %d failed, %d tokens", result.RunID, out.answered, out.failed, result.Tokens())
+		}
+		return status
 	})
 }
 
-func (a *asker) openEarlier() (io.ReadCloser, error) {
-	if !a.flags.Changed("resume") {
-		return io.NopCloser(&bytes.Buffer{}), nil
-	}
-	earlier, missing := os.Stat(a.resume)
+func openEarlier(path string) (*os.File, error) {
+	earlier, missing := os.Stat(path)
 	if output, err := os.Stdout.Stat(); err == nil && missing == nil && os.SameFile(earlier, output) {
-		return nil, fmt.Errorf("--resume %q is also this command's output, so the shell may have emptied it; write to another file", a.resume)
+		return nil, fmt.Errorf("%q is also this command's output, so the shell may have emptied it; write to another file",
+			path)
 	}
-	file, err := os.Open(a.resume)
-	if err != nil {
-		return nil, fmt.Errorf("--resume: %w", err)
-	}
-	return file, nil
+	return os.Open(path)
 }
 
-func (a *asker) answerLines(ctx context.Context, job *each.Job) error {
-	bar := newBar()
-	warned := map[string]bool{}
-	summary, err := job.Run(ctx, os.Stdin, each.Output{
-		Total: func(lines int) { bar.ChangeMax(lines) },
-		Warn: func(warning string) {
-			if !warned[warning] && len(warned) < 20 {
-				warned[warning] = true
-				_ = bar.Clear()
-				remark("warning: %s", warning)
-			}
-		},
-		Lines: func(lines []each.Line) error {
-			_ = bar.Clear()
-			err := writeJSONLines(lines)
-			_ = bar.Add(len(lines))
-			return err
-		},
-	})
-	_ = bar.Clear()
-	switch {
-	case errors.Is(err, failure):
-		return err
-	case err != nil:
-		remark("agy-bridge: %v", err)
-		return failure
-	case summary.FirstError == nil:
-		return nil
-	}
-	_ = explain(summary.FirstError)
+func (e *eachOptions) adviseResume(ctx context.Context) {
 	earlier := "this output"
-	if a.resume != "" && ctx.Err() != nil { // The lines that were not reached have their answers only there.
-		earlier += " joined with " + quoteForShell(a.resume)
+	if e.resume != "" && ctx.Err() != nil { // The lines that were not reached have their answers only there.
+		earlier += " joined with " + quoteForShell(e.resume)
 	}
-	remark("%d of the %d lines written have an error. To ask only for what is missing, give --resume %s.", summary.Failed, summary.Written, earlier)
-	return failure
+	remark("To ask only for what is missing, give --resume %s.", earlier)
+}
+
+// readUntilDone returns a reader of r whose reads fail once ctx has ended, even if r is stalled.
+func readUntilDone(ctx context.Context, r io.Reader) io.Reader {
+	out, in := io.Pipe()
+	context.AfterFunc(ctx, func() { in.CloseWithError(ctx.Err()) })
+	go func() {
+		_, err := io.Copy(in, r)
+		in.CloseWithError(err)
+	}()
+	return out
+}
+
+// lineWriter prints a job's lines, and counts them.
+type lineWriter struct {
+	ctx              context.Context
+	bar              *progressbar.ProgressBar
+	answered, failed int
+}
+
+// lastWriteWait is how long whoever reads our output has to take some lines, once we have been told to stop.
+const lastWriteWait = time.Second
+
+func (w *lineWriter) write(lines []items.Line) error {
+	_ = w.bar.Clear()
+	written := make(chan error, 1)
+	go func() { written <- writeStdout(jsonLines(lines)) }()
+	var err error
+	select {
+	case err = <-written:
+	case <-w.ctx.Done():
+		select {
+		case err = <-written:
+		case <-time.After(lastWriteWait):
+			err = w.ctx.Err()
+		}
+	}
+	if err != nil {
+		return err
+	}
+	for _, line := range lines {
+		if line.Error == nil {
+			w.answered++
+		} else {
+			w.failed++
+		}
+	}
+	_ = w.bar.Add(len(lines))
+	return nil
 }
 
 // newBar returns a bar that shows only on a terminal. It has no end until the number of lines is known.
@@ -132,8 +153,14 @@ func newBar() *progressbar.ProgressBar {
 	if visible {
 		total = countLines(os.Stdin)
 	}
-	return progressbar.NewOptions(total, progressbar.OptionSetWriter(os.Stderr), progressbar.OptionSetVisibility(visible), progressbar.OptionShowCount(),
-		progressbar.OptionSetPredictTime(true), progressbar.OptionSetRenderBlankState(true), progressbar.OptionSetSpinnerChangeInterval(0), progressbar.OptionSetWidth(30))
+	return progressbar.NewOptions(total,
+		progressbar.OptionSetWriter(os.Stderr),
+		progressbar.OptionSetVisibility(visible),
+		progressbar.OptionShowCount(),
+		progressbar.OptionSetPredictTime(true),
+		progressbar.OptionSetRenderBlankState(true),
+		progressbar.OptionSetSpinnerChangeInterval(0),
+		progressbar.OptionSetWidth(30))
 }
 
 // countLines counts the items in a regular file without moving its position. It gives -1 for a pipe.
@@ -143,7 +170,8 @@ func countLines(file *os.File) (count int) {
 	if err != nil || unseekable != nil || !info.Mode().IsRegular() {
 		return -1
 	}
-	for lines := text.NewLines(text.Decode(io.NewSectionReader(file, start, info.Size())), each.MaxLineBytes); ; count++ {
+	lines := text.NewLines(text.Decode(io.NewSectionReader(file, start, info.Size())), items.MaxLineBytes)
+	for ; ; count++ {
 		if _, err := lines.Next(); err != nil && !errors.Is(err, text.ErrTooLong) {
 			return max(count, 1)
 		}

@@ -79,7 +79,7 @@ func TestOneCallAtATimeEditsATree(t *testing.T) {
 	one.call(in(w, args{"wait": 0}))
 	awaitHold(t, w)
 	for _, c := range []*client{one, other} {
-		assert.Contains(t, c.call(in(w, args{"cwd": inside(w, "sub"), "timeout": 0.1})).fails(fault.Busy).Message, "readOnly and isolate")
+		assert.Contains(t, c.call(in(w, args{"cwd": inside(w, "sub"), "timeout": 0.1})).fails(fault.Busy).Message, "`readOnly` and `isolate`")
 		c.call(in(w, args{"readOnly": true})).ok()
 		c.call(in(w, args{"isolate": true})).ok()
 	}
@@ -147,7 +147,7 @@ func TestACopyStaysWhileThePatchLacksSomeOfIt(t *testing.T) {
 	assert.Equal(t, "work", readFile(t, filepath.Join(w.Journal(agytest.Launched)[0].Dir, "new.env")))
 }
 
-func review(verdict string, findings ...string) []agytest.Cue {
+func reviews(verdict string, findings ...string) []agytest.Cue {
 	for i, finding := range findings {
 		parts := strings.Split(finding, ":")
 		findings[i] = fmt.Sprintf(`{"file":%q,"line":%s,"severity":%q,"reason":"It is\nwrong.","fix":""}`, parts[0], parts[1], parts[2])
@@ -166,20 +166,20 @@ func TestReviewFailsClosed(t *testing.T) {
 		status int
 		says   string
 	}{
-		{review("approve", "a.txt:2:minor"), nil, 0, "a.txt:2: minor: It is wrong.\n"},
-		{review("approve", "a.txt:2:minor"), []string{"--fail-on=minor"}, 3, "verdict: approve"},
-		{review("request_changes", "sub/b.txt:0:major"), []string{"--json", "--isolate"}, 3, `"structuredOutput":{"findings"`},
-		{review("request_changes", "a.txt:1:major"), []string{"--fail-on=critical"}, 0, "request_changes"},
-		{review("request_changes"), nil, 3, "request_changes"},
-		{review("inconclusive"), nil, 3, "inconclusive"},
-		{agytest.Then(refused, review("approve")), nil, 0, "rests on the diff alone"},
-		{review("approve", "a.txt:1:critical"), nil, 1, `/verdict: found "approve"`},
-		{review("request_changes", "a.txt:3:major"), nil, 1, "want at most 2"},
-		{review("request_changes", "sub/b.txt:1:major"), nil, 1, "want at most 0"},
-		{review("request_changes", "invented.txt:1:major"), nil, 1, "/findings/0/file"},
+		{reviews("approve", "a.txt:2:minor"), nil, 0, "a.txt:2: minor: It is wrong.\n"},
+		{reviews("approve", "a.txt:2:minor"), []string{"--fail-on=minor"}, 3, "verdict: approve"},
+		{reviews("request_changes", "sub/b.txt:0:major"), []string{"--json", "--isolate"}, 3, `"structuredOutput":{"findings"`},
+		{reviews("request_changes", "a.txt:1:major"), []string{"--fail-on=critical"}, 0, "request_changes"},
+		{reviews("request_changes"), nil, 3, "request_changes"},
+		{reviews("inconclusive"), nil, 3, "inconclusive"},
+		{agytest.Then(refused, reviews("approve")), nil, 0, "rests on the diff alone"},
+		{reviews("approve", "a.txt:1:critical"), nil, 1, `/verdict: found "approve"`},
+		{reviews("request_changes", "a.txt:3:major"), nil, 1, "want at most 2"},
+		{reviews("request_changes", "sub/b.txt:1:major"), nil, 1, "want at most 0"},
+		{reviews("request_changes", "invented.txt:1:major"), nil, 1, "/findings/0/file"},
 		{agytest.Exits(9), nil, 1, "agy_failed"},
-		{review("approve"), []string{"HEAD..HEAD"}, 2, "there is no change"},
-		{review("approve"), []string{"origin/main"}, 2, "shallow clone"},
+		{reviews("approve"), []string{"HEAD..HEAD"}, 2, "there is no change"},
+		{reviews("approve"), []string{"origin/main"}, 2, "shallow clone"},
 	} {
 		require.NoError(t, w.Save(agytest.Turns(c.turn)))
 		done := m.run(w, "", append([]string{"review", "--max-repairs=0", "--focus=naming"}, c.flags...)...)
@@ -192,7 +192,7 @@ func TestReviewFailsClosed(t *testing.T) {
 
 func TestALargeDiffMustBeRead(t *testing.T) {
 	m := newMachine(t)
-	w := m.repository(review("approve"), agytest.Then(agytest.Acts(agytest.Reader), review("approve")))
+	w := m.repository(reviews("approve"), agytest.Then(agytest.Acts(agytest.Reader), reviews("approve")))
 	m.write(inside(w, "large.txt"), strings.Repeat("a line\n", 40_000)+"the end\n")
 	c, arguments := m.serve(), in(w, args{"diff": "HEAD", "readOnly": true, "jsonSchemaFile": "review"})
 	c.call(arguments).fails(fault.ToolsFailed)

@@ -24,9 +24,9 @@ import (
 
 	"agy-bridge/internal/agytest"
 	"agy-bridge/internal/answer"
-	"agy-bridge/internal/bridge"
 	"agy-bridge/internal/fault"
 	"agy-bridge/internal/paths"
+	"agy-bridge/internal/runs"
 	"agy-bridge/schemas"
 )
 
@@ -228,7 +228,7 @@ func in(w agytest.Workspace, more args) args {
 
 // reply is a tool result that has been checked against the advertised schema.
 type reply struct {
-	bridge.Result
+	runs.Result
 	tb   testing.TB
 	text string
 }
@@ -255,14 +255,14 @@ func (c *client) start(ctx context.Context, arguments args) <-chan reply {
 		assert.NoError(c.tb, json.Unmarshal([]byte(r.text), &r.Result))
 		assert.JSONEq(c.tb, r.text, string(structured))
 		assert.Empty(c.tb, checkResult(jsontext.Value(r.text)))
-		assert.Equal(c.tb, r.Status == bridge.Error, result.IsError)
+		assert.Equal(c.tb, r.Status == runs.Error, result.IsError)
 	}()
 	return replies
 }
 
 func (r reply) ok() reply {
 	r.tb.Helper()
-	require.Equal(r.tb, bridge.Success, r.Status, r.text)
+	require.Equal(r.tb, runs.Success, r.Status, r.text)
 	return r
 }
 

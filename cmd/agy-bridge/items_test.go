@@ -14,9 +14,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"agy-bridge/internal/agytest"
-	"agy-bridge/internal/bridge"
-	"agy-bridge/internal/each"
 	"agy-bridge/internal/fault"
+	"agy-bridge/internal/items"
+	"agy-bridge/internal/runs"
 )
 
 const length = `{"$ref":"#/$defs/n","$defs":{"n":{"type":"integer"}}}`
@@ -40,7 +40,7 @@ func asked(t *testing.T, w agytest.Workspace) (groups [][]string) {
 }
 
 // outcomes gives each item's answer, or its error's code.
-func outcomes(items []bridge.Item) (all []string) {
+func outcomes(items []runs.Item) (all []string) {
 	for _, item := range items {
 		if item.Error != nil {
 			all = append(all, string(item.Error.Code))
@@ -120,9 +120,9 @@ func TestFinishedGroupsOutliveACancelAndAKill(t *testing.T) {
 
 func linesOf(t *testing.T, output string) (all []string) {
 	for encoded := range strings.Lines(output) {
-		var line each.Line
+		var line items.Line
 		require.NoError(t, json.Unmarshal([]byte(encoded), &line))
-		all = append(all, line.Item[:min(len(line.Item), 5)]+"="+outcomes([]bridge.Item{{StructuredOutput: line.StructuredOutput, Error: line.Error}})[0])
+		all = append(all, line.Item[:min(len(line.Item), 5)]+"="+outcomes([]runs.Item{{StructuredOutput: line.StructuredOutput, Error: line.Error}})[0])
 	}
 	return all
 }

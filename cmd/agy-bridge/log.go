@@ -7,7 +7,7 @@ import (
 	"time"
 )
 
-const logPatience = 100 * time.Millisecond
+const logWait = 100 * time.Millisecond
 
 // logSink is stderr, but drops lines while a write is stuck. A client that never
 // reads our stderr would otherwise stop every call once the pipe was full.
@@ -23,7 +23,7 @@ func (s *logSink) Write(line []byte) (int, error) {
 		}(bytes.Clone(line))
 		select {
 		case <-written:
-		case <-time.After(logPatience):
+		case <-time.After(logWait):
 		}
 	}
 	return len(line), nil

@@ -92,6 +92,7 @@ func (o *options) action(do func(bridge.Config, []string) error) func(*cobra.Com
 			o.config.RequireSandbox = false // The default is there to restrain a calling model, and this is the user.
 		}
 		o.config.Log = slog.New(slog.NewTextHandler(&logSink{}, &slog.HandlerOptions{Level: o.logLevel}))
+		slog.SetDefault(o.config.Log)
 		o.config.Backends, o.config.SchemaAnywhere = o.newBackends(nil), command.HasParent()
 		return do(o.config, args)
 	}
@@ -129,7 +130,7 @@ func (o *options) check() error {
 	switch {
 	case !slices.Contains([]string{"agy", "codex", "agy codex", "codex agy"}, strings.Join(o.backends, " ")):
 		return bad("backend", "takes agy, codex, or both with a comma between")
-	case !slices.Contains([]string{"", "low", "medium", "high", "xhigh", "max"}, c.Effort):
+	case c.Effort != "" && !slices.Contains(agent.Efforts, c.Effort):
 		return bad("effort", "takes low, medium, high, xhigh or max")
 	case c.ItemsPerTurn < 1 || c.ItemsPerTurn > 1000:
 		return bad("items-per-turn", "must be from 1 to 1000")

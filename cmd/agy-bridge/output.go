@@ -4,31 +4,38 @@ import (
 	"fmt"
 	"os"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/go-json-experiment/json"
 	"github.com/spf13/pflag"
-
-	"agy-bridge/internal/rawjson"
-
 	"golang.org/x/term"
 
+	"agy-bridge/internal/agent"
 	"agy-bridge/internal/bridge"
 	"agy-bridge/internal/fault"
+	"agy-bridge/internal/rawjson"
+	"agy-bridge/internal/runs"
 	"agy-bridge/internal/text"
 )
 
 func isTerminal(file *os.File) bool { return term.IsTerminal(int(file.Fd())) }
 
-// write prints to stdout: exactly for a program, and made harmless for a terminal.
-func write(s string) error {
+// writeStdout prints s as whole lines: exactly for a program, and made harmless for a terminal.
+func writeStdout(s string) error {
 	if isTerminal(os.Stdout) {
 		s = text.Printable(s)
 	}
-	if !strings.HasSuffix(s, "\n") {
+	if s != "" && !strings.HasSuffix(s, "\n") {
 		s += "\n"
 	}
-	if _, err := os.Stdout.WriteString(s); err != nil {
+	_, err := os.Stdout.WriteString(s)
+	return err
+}
+
+// write is writeStdout for a command's own output. It reports a failure, and returns the exit status.
+func write(s string) error {
+	if err := writeStdout(s); err != nil {
 		remark("agy-bridge: %v", err)
 		return failure
 	}
@@ -40,6 +47,16 @@ func remark(format string, args ...any) {
 	fmt.Fprintln(os.Stderr, text.Printable(fmt.Sprintf(format, args...)))
 }
 
+// jsonLines encodes each value as one line of JSON.
+func jsonLines[T any](values []T) string {
+	var out strings.Builder
+	for _, value := range values {
+		_ = json.MarshalWrite(&out, value, rawjson.Lenient) // It is plain data.
+		out.WriteByte('\n')
+	}
+	return out.String()
+}
+
 // displayFlags say how a command shows its one call.
 type displayFlags struct{ asJSON, progress bool }
 
@@ -48,82 +65,90 @@ func (d *displayFlags) addDisplay(flags *pflag.FlagSet) {
 	flags.BoolVar(&d.progress, "progress", false, "show progress even when stderr is not a terminal")
 }
 
-func (d *displayFlags) listener() bridge.Listener {
-	return bridge.Listener{Progress: progressPrinter(d.progress)}
+// reporter shows progress if that was asked for, or a person is watching.
+func (d *displayFlags) reporter() *reporter {
+	return &reporter{showsProgress: d.progress || isTerminal(os.Stderr), beforePrint: func() {}}
 }
 
-// writeJSONLines prints each value as one line of JSON, in a single write.
-func writeJSONLines[T any](values []T) error {
-	if len(values) == 0 {
-		return nil
-	}
-	var out strings.Builder
-	for _, value := range values {
-		_ = json.MarshalWrite(&out, value, rawjson.Lenient) // It is plain data.
-		out.WriteByte('\n')
-	}
-	return write(out.String())
+// reporter tells a person on stderr what they should know of a call, besides its answer.
+type reporter struct {
+	showsProgress bool
+	beforePrint   func()
+	warned        []string
 }
 
-// progressPrinter is nil unless it was asked for, or a person is watching.
-func progressPrinter(asked bool) func(string) {
-	if !asked && !isTerminal(os.Stderr) {
-		return nil
-	}
-	return func(activity string) { remark("· %s", activity) }
+func (r *reporter) listener() bridge.Listener {
+	return bridge.Listener{Event: func(e agent.Event) {
+		if activity, ok := runs.Activity(e); ok && r.showsProgress {
+			remark("· %s", activity)
+		}
+		if e.Kind == agent.Warning {
+			r.warn(e.Text)
+		}
+	}}
 }
 
-// remarkOn prints what a person should know of a result besides its answer, and returns the exit status.
-func remarkOn(result bridge.Result) error {
+// warn prints a warning once, and only so many in all.
+func (r *reporter) warn(warning string) {
+	if !slices.Contains(r.warned, warning) && len(r.warned) < 50 {
+		r.warned = append(r.warned, warning)
+		r.beforePrint()
+		remark("warning: %s", withFlags(warning))
+	}
+}
+
+// conclude prints the rest of what there is to say, and returns the exit status.
+func (r *reporter) conclude(result runs.Result) error {
 	for _, warning := range result.Warnings {
-		remark("warning: %s", warning)
+		r.warn(warning)
 	}
 	if result.Error != nil {
 		return explain(result.Error)
 	}
 	for _, action := range result.DeniedActions {
-		remark("warning: the agent was refused %s", action)
+		r.warn("the agent was refused " + action)
 	}
 	return nil
 }
 
 // explain prints an error, and returns its exit status.
-func explain(err *fault.Error) error {
-	message, isMisuse := err.Message, err.Code == fault.InvalidArgument || err.Code == fault.InvalidSchema
-	if err.Code == fault.InvalidArgument || err.Code == fault.NotAllowed || err.Code == fault.Busy {
-		message = inFlags(message)
-	}
-	remark("agy-bridge: %s: %s", err.Code, message)
+func explain(cause error) error {
+	err := fault.From(cause)
+	remark("agy-bridge: %s: %s", err.Code, withFlags(err.Message))
 	for _, violation := range err.Violations {
 		remark("  %s", violation)
 	}
-	remark("hint: %s", inFlags(err.Hint))
-	if isMisuse {
+	remark("hint: %s", withFlags(fault.ForUser(err.Hint)))
+	if err.Code == fault.InvalidArgument || err.Code == fault.InvalidSchema {
 		return misuse
 	}
 	return failure
 }
 
-// forPerson rewords what was written for a calling model. Longer phrases come first.
-var forPerson = []string{
-	"Ask the user to ", "Please ", "the user's ", "your ",
-	"Do not act on response. ", "", fault.Resume, "Resume the conversation", ", or pass wait to stay in the queue", ", or with a longer --timeout",
-	"readOnly: true", "--read-only", "readOnly: false", "--read-only=false", "sandbox: false", "--sandbox=false", " isolate: false", " --isolate=false",
-	"conversationId", "--conversation-id", "readOnly", "--read-only", "jsonSchemaFile", "--schema", "jsonSchema", "--schema", "addDirs", "--add-dir",
-	"runId", "the run's id", " cwd", " --cwd", " isolate", " --isolate", "with mode", "with --mode", "model and effort", "--model and --effort", "longer timeout", "longer --timeout",
-	"agy://status", "`agy-bridge doctor`", "agy://runs", "`agy-bridge runs`",
+// flagOf names the flag that stands for each of the tool's arguments.
+var flagOf = map[string]string{
+	"addDirs": "--add-dir", "agent": "--agent", "conversationId": "--conversation-id", "cwd": "--cwd", "diff": "--diff",
+	"effort": "--effort", "isolate": "--isolate", "jsonSchema": "--schema", "jsonSchemaFile": "--schema", "mode": "--mode",
+	"model": "--model", "readOnly": "--read-only", "sandbox": "--sandbox", "timeout": "--timeout",
 }
 
-// inFlags names flags in place of the tool's arguments. What is in quotes is the user's own text, and stays.
-func inFlags(s string) string {
-	replacer := strings.NewReplacer(forPerson...)
-	s = regexp.MustCompile(`"(\\.|[^"])*"|[^"]+`).ReplaceAllStringFunc(s, func(part string) string {
-		if strings.HasPrefix(part, `"`) {
+// quotedOrArgument matches a text in double quotes, or an argument in backquotes with any value.
+var quotedOrArgument = agent.Pattern(`"(?:\\.|[^"])*"|` + "`(\\w+)(?:: (true|false))?`")
+
+// withFlags spells the arguments in s as flags. What is in double quotes is the user's own text, and stays.
+func withFlags(s string) string {
+	return quotedOrArgument().ReplaceAllStringFunc(s, func(part string) string {
+		match := quotedOrArgument().FindStringSubmatch(part)
+		flag, isArgument := flagOf[match[1]]
+		switch {
+		case !isArgument:
 			return part
+		case match[2] == "false":
+			return flag + "=false"
+		default:
+			return flag
 		}
-		return replacer.Replace(part)
 	})
-	return regexp.MustCompile(`^(cwd|isolate|mode|model|effort|agent|timeout)\b`).ReplaceAllString(s, "--$1")
 }
 
 // quoteForShell returns a word that a POSIX shell reads back as it is.

@@ -13,8 +13,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"agy-bridge/internal/agytest"
-	"agy-bridge/internal/bridge"
 	"agy-bridge/internal/fault"
+	"agy-bridge/internal/runs"
 )
 
 // stuck has started a descendant that gets away from a group kill, and will never finish.
@@ -51,7 +51,7 @@ func TestNothingSurvives(t *testing.T) {
 			if runtime.GOOS != "windows" { // Wine does not deliver Ctrl-Break.
 				assert.Len(t, w.Journal(agytest.Interrupted), 1, "agy is asked to stop first")
 			}
-			assert.NotEqual(t, bridge.Success, (<-replies).Status)
+			assert.NotEqual(t, runs.Success, (<-replies).Status)
 		})
 	}
 }

@@ -99,7 +99,7 @@ func TestBadLinesAreAnswered(t *testing.T) {
 	assert.Zero(t, done.status)
 	got := replies(t, done.stdout)
 	assert.Len(t, got["null"], 4)
-	for id, want := range map[string]string{"1": "over 16 MiB", "2": "depth", "3": "-32700", "4": "prompt is given twice", "5": `"result"`, "6": `"result"`} {
+	for id, want := range map[string]string{"1": "over 16 MiB", "2": "depth", "3": "-32700", "4": "`prompt` is given twice", "5": `"result"`, "6": `"result"`} {
 		require.Len(t, got[id], 1, id)
 		assert.Contains(t, got[id][0], want)
 	}

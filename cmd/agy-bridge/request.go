@@ -8,14 +8,13 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/spf13/pflag"
 
 	"agy-bridge/internal/answer"
 	"agy-bridge/internal/bridge"
 	"agy-bridge/internal/paths"
-	"agy-bridge/internal/rawjson"
+	"agy-bridge/internal/review"
 	"agy-bridge/internal/text"
 )
 
@@ -36,8 +35,8 @@ func (r *requestFlags) addSchemaAndDirs() {
 	r.flags.StringArrayVar(&r.request.AddDirs, "add-dir", nil, "add `dir` to the workspace (repeatable)")
 }
 
-// parse puts the request through the tool's own parser, so that the same code checks both.
-func (r *requestFlags) parse() (_ bridge.Request, err error) {
+// build returns the request, with what was given from the current directory made absolute.
+func (r *requestFlags) build() (_ bridge.Request, err error) {
 	request := r.request
 	if request.Cwd, err = paths.ResolveDir(r.request.Cwd); err != nil {
 		return request, fmt.Errorf("--cwd %q: %w", r.request.Cwd, err)
@@ -55,23 +54,15 @@ func (r *requestFlags) parse() (_ bridge.Request, err error) {
 			return request, fmt.Errorf("--schema: %w", err)
 		}
 	}
-	arguments, err := json.Marshal(request, jsontext.AllowInvalidUTF8(true))
-	if err != nil {
-		return request, err
-	}
-	request, problem := bridge.ParseRequest(arguments)
-	if problem != nil {
-		return request, problem
-	}
 	return request, nil
 }
 
 // readSchema returns a file's path for the bridge to load. An inline schema, or one in
-// a pipe, comes as a JSON string, so that a syntax error keeps its line.
+// a pipe, comes as it was written, so that a syntax error keeps its line.
 func readSchema(flag string) (inline jsontext.Value, file string, err error) {
 	var source io.Reader = strings.NewReader(flag)
 	switch info, missing := os.Stat(flag); {
-	case flag == bridge.ReviewSchema:
+	case flag == review.Schema:
 		return nil, flag, nil
 	case flag == "" || strings.HasPrefix(strings.TrimSpace(flag), "{"):
 	case missing != nil || info.Mode().IsRegular() && filepath.Dir(flag) != "/dev" && filepath.Dir(flag) != "/dev/fd":
@@ -93,7 +84,7 @@ func readSchema(flag string) (inline jsontext.Value, file string, err error) {
 		return nil, "", err
 	}
 	if trimmed := string(bytes.TrimSpace(schema)); trimmed == "" || trimmed == "null" {
-		return nil, "", fmt.Errorf("%q holds no schema", flag) // The tool would take it for absent.
+		return nil, "", fmt.Errorf("%q holds no schema", flag)
 	}
-	return rawjson.Quote(string(schema)), "", nil
+	return schema, "", nil
 }

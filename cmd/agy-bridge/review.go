@@ -1,28 +1,23 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/go-json-experiment/json"
 	"github.com/spf13/cobra"
 
 	"agy-bridge/internal/bridge"
+	"agy-bridge/internal/review"
+	"agy-bridge/internal/runs"
 	"agy-bridge/internal/text"
 )
 
-const reviewTimeout = 5 * time.Minute
-
-// severities go from worst to least.
-var severities = []string{"critical", "major", "minor"}
-
-// reviewer reviews a change from a shell, and fails closed.
-type reviewer struct {
+// reviewOptions are the flags of `review`, which fails closed.
+type reviewOptions struct {
 	requestFlags
 	displayFlags
 	focus, failOn string
@@ -30,7 +25,7 @@ type reviewer struct {
 }
 
 func reviewCommand(o *options) *cobra.Command {
-	r := &reviewer{}
+	r := &reviewOptions{}
 	command := &cobra.Command{
 		Use:   "review [flags] [REVISION]",
 		Short: "Review a change, and exit with 3 if it should not pass",
@@ -42,7 +37,7 @@ inconclusive review, 1 on failure, and 2 on misuse, which includes an empty diff
 		Example: `  agy-bridge review
   agy-bridge review origin/main --focus "error handling" --fail-on minor`,
 		Args: maxArgs(1),
-		RunE: o.action(r.review),
+		RunE: o.action(r.run),
 	}
 	flags := command.Flags()
 	r.addCwd(flags)
@@ -53,8 +48,8 @@ inconclusive review, 1 on failure, and 2 on misuse, which includes an empty diff
 	return command
 }
 
-func (r *reviewer) review(config bridge.Config, words []string) error {
-	if !slices.Contains(severities, r.failOn) {
+func (r *reviewOptions) run(config bridge.Config, words []string) error {
+	if !slices.Contains(review.Severities, r.failOn) {
 		return errors.New("--fail-on takes critical, major or minor")
 	}
 	if slices.Contains(words, "") { // It is most likely an unset variable, and HEAD would be the wrong change.
@@ -62,9 +57,13 @@ func (r *reviewer) review(config bridge.Config, words []string) error {
 	}
 	config.Idle = 0
 	if !r.flags.Changed("timeout") {
-		config.Timeout = min(reviewTimeout, config.MaxTimeout)
+		config.Timeout = min(review.Timeout, config.MaxTimeout)
 	}
-	r.request.Prompt, r.request.JSONSchemaFile, r.request.Diff = bridge.ReviewPrompt, bridge.ReviewSchema, cmp.Or(strings.Join(words, ""), "HEAD")
+	r.request.Prompt, r.request.JSONSchemaFile = review.Prompt, review.Schema
+	r.request.Diff = "HEAD"
+	if len(words) > 0 {
+		r.request.Diff = words[0]
+	}
 	r.request.Isolate, r.request.ReadOnly = &r.isolate, new(!r.isolate)
 	if r.isolate {
 		r.request.Prompt += " You may search the code and run its tests."
@@ -72,40 +71,42 @@ func (r *reviewer) review(config bridge.Config, words []string) error {
 	if r.focus != "" {
 		r.request.Prompt += "\n\nLook most closely at this: " + r.focus
 	}
-	request, err := r.parse()
+	request, err := r.build()
 	if err != nil {
 		return err
 	}
 	return withBridge(config, func(ctx context.Context, b *bridge.Bridge) error {
-		return r.show(b.Call(ctx, request, r.listener()))
-	})
-}
-
-func (r *reviewer) show(result bridge.Result) error {
-	if r.asJSON {
-		if err := write(string(result.JSON())); err != nil {
-			return err
-		}
-	}
-	if err := remarkOn(result); err != nil {
-		return err
-	}
-	var review bridge.Review
-	if err := json.Unmarshal(result.StructuredOutput, &review); err != nil {
-		return err
-	}
-	// A request for changes that names none cannot be weighed against --fail-on, so it does not pass.
-	fails := review.Verdict == "inconclusive" || review.Verdict == "request_changes" && len(review.Findings) == 0
-	for _, f := range review.Findings {
-		fails = fails || slices.Index(severities, f.Severity) <= slices.Index(severities, r.failOn)
-		if !r.asJSON { // Each is one line, so that a reason cannot pose as a command to a CI runner.
-			if err := write(fmt.Sprintf("%s:%.0f: %s: %s", text.Line(f.File, 4096), f.Line, f.Severity, text.Line(f.Reason, 4096))); err != nil {
+		report := r.reporter()
+		result := b.Call(ctx, request, report.listener())
+		if r.asJSON {
+			if err := write(string(result.JSON())); err != nil {
 				return err
 			}
 		}
+		if err := report.conclude(result); err != nil {
+			return err
+		}
+		return r.show(result)
+	})
+}
+
+// show prints the findings of a finished review, and returns the exit status.
+func (r *reviewOptions) show(result runs.Result) error {
+	var found review.Review
+	if err := json.Unmarshal(result.StructuredOutput, &found); err != nil {
+		return err
 	}
-	remark("verdict: %s, with %d finding(s)", review.Verdict, len(review.Findings))
-	if fails {
+	var out strings.Builder
+	for _, f := range found.Findings { // Each is one line, so that a reason cannot pose as a command to a CI runner.
+		fmt.Fprintf(&out, "%s:%.0f: %s: %s\n", text.Line(f.File, 4096), f.Line, f.Severity, text.Line(f.Reason, 4096))
+	}
+	if !r.asJSON {
+		if err := write(out.String()); err != nil {
+			return err
+		}
+	}
+	remark("verdict: %s, with %d finding(s)", found.Verdict, len(found.Findings))
+	if !found.Passes(r.failOn) {
 		return notPassed
 	}
 	return nil

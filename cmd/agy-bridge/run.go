@@ -14,16 +14,16 @@ import (
 	"github.com/spf13/pflag"
 
 	"agy-bridge/internal/bridge"
-	"agy-bridge/internal/fault"
+	"agy-bridge/internal/runs"
 	"agy-bridge/internal/text"
 	"agy-bridge/internal/workspace"
 )
 
-// stdinPatience is how long `run` waits for piped input before it says so.
-const stdinPatience = 2 * time.Second
+// stdinNotice is how long `run` waits for piped input before it says so.
+const stdinNotice = 2 * time.Second
 
-// runner makes one call from a shell.
-type runner struct {
+// runOptions are the flags of `run`, which makes one call.
+type runOptions struct {
 	requestFlags
 	displayFlags
 	options           *options
@@ -31,7 +31,7 @@ type runner struct {
 }
 
 func runCommand(o *options) *cobra.Command {
-	r := &runner{options: o}
+	r := &runOptions{options: o}
 	command := &cobra.Command{
 		Use:   "run [flags] PROMPT [-- agy flags]",
 		Short: "Make one call and print the answer",
@@ -42,7 +42,7 @@ and 2 on misuse.`,
 		Example: `  agy-bridge run "Is this project tested?" --schema '{"type":"boolean"}'
   agy-bridge run --isolate "Make the flaky test in cache_test.go reliable"`,
 		Args: maxArgs(1),
-		RunE: o.action(r.call),
+		RunE: o.action(r.run),
 	}
 	flags := command.Flags()
 	r.addCwd(flags)
@@ -63,7 +63,7 @@ and 2 on misuse.`,
 	return command
 }
 
-func (r *runner) call(config bridge.Config, words []string) error {
+func (r *runOptions) run(config bridge.Config, words []string) error {
 	// A flag that is not given stays absent, so that a follow-up inherits it.
 	if r.flags.Changed("read-only") {
 		r.request.ReadOnly = &r.readOnly
@@ -75,10 +75,8 @@ func (r *runner) call(config bridge.Config, words []string) error {
 		return errors.New("--diff needs a revision, such as HEAD")
 	}
 	r.request.Prompt = strings.Join(words, "")
-	request, err := r.parse()
-	if problem, ok := errors.AsType[*fault.Error](err); ok {
-		return r.show(request, bridge.Failure(problem))
-	} else if err != nil {
+	request, err := r.build()
+	if err != nil {
 		return err
 	}
 	if request.Input, err = readPipedInput(); err != nil { // Signals are not caught yet, so Ctrl-C can end this.
@@ -89,7 +87,16 @@ func (r *runner) call(config bridge.Config, words []string) error {
 	}
 	config.Idle = 0
 	return withBridge(config, func(ctx context.Context, b *bridge.Bridge) error {
-		return r.show(request, b.Call(ctx, request, r.listener()))
+		report := r.reporter()
+		result := b.Call(ctx, request, report.listener())
+		if err := r.show(result); err != nil {
+			return err
+		}
+		status := report.conclude(result)
+		if result.Error != nil && result.ConversationID != nil && result.Attempts > 0 {
+			remark("to resume: %s", r.resumeCommand(request, *result.ConversationID))
+		}
+		return status
 	})
 }
 
@@ -97,7 +104,7 @@ func readPipedInput() (string, error) {
 	if isTerminal(os.Stdin) {
 		return "", nil
 	}
-	notice := time.AfterFunc(stdinPatience, func() { remark("agy-bridge: waiting for the end of stdin; add </dev/null if nothing is piped") })
+	notice := time.AfterFunc(stdinNotice, func() { remark("agy-bridge: waiting for the end of stdin; add </dev/null if nothing is piped") })
 	defer notice.Stop()
 	piped, err := text.Read(text.Decode(os.Stdin), workspace.MaxDiffBytes)
 	if err != nil {
@@ -107,7 +114,7 @@ func readPipedInput() (string, error) {
 }
 
 // show prints a result. Unless all of it is wanted, stdout gets the answer or nothing.
-func (r *runner) show(request bridge.Request, result bridge.Result) (err error) {
+func (r *runOptions) show(result runs.Result) (err error) {
 	switch {
 	case r.asJSON:
 		err = write(string(result.JSON()))
@@ -124,15 +131,11 @@ func (r *runner) show(request bridge.Request, result bridge.Result) (err error) 
 	if result.Patch != "" && !r.asJSON {
 		remark("%d file(s) edited; the patch is %s", len(result.EditedFiles), quoteForShell(result.Patch))
 	}
-	status := remarkOn(result)
-	if result.Error != nil && result.ConversationID != nil && result.Attempts > 0 {
-		remark("to resume: %s", r.resumeCommand(request, *result.ConversationID))
-	}
-	return cmp.Or(status, err)
+	return err
 }
 
 // resumeCommand keeps every option, so that the next turn has no more access and the same schema.
-func (r *runner) resumeCommand(request bridge.Request, conversation string) string {
+func (r *runOptions) resumeCommand(request bridge.Request, conversation string) string {
 	command := []string{"agy-bridge", "run", "--conversation-id=" + conversation, "--cwd=" + request.Cwd}
 	for _, dir := range request.AddDirs {
 		command = append(command, "--add-dir="+dir)

@@ -46,7 +46,7 @@ func showRun(ctx context.Context, b *bridge.Bridge, id string) error {
 }
 
 func listRuns(b *bridge.Bridge, since time.Duration, asJSON bool) error {
-	var listed []runs.Run
+	var listed []runs.Summary
 	for run, err := range b.Runs() {
 		if err != nil {
 			remark("warning: %v", err)
@@ -58,7 +58,7 @@ func listRuns(b *bridge.Bridge, since time.Duration, asJSON bool) error {
 		listed = append(listed, run)
 	}
 	if asJSON {
-		return writeJSONLines(listed)
+		return write(jsonLines(listed))
 	}
 	var out strings.Builder
 	writeTable(&out, listed)
@@ -66,14 +66,14 @@ func listRuns(b *bridge.Bridge, since time.Duration, asJSON bool) error {
 }
 
 // writeTable puts the newest run last, where a terminal leaves it in view.
-func writeTable(out *strings.Builder, listed []runs.Run) {
+func writeTable(out *strings.Builder, listed []runs.Summary) {
 	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
 	fmt.Fprintln(table, "RUN\tSTARTED\tAGENT\tOUTCOME\tTOKENS\tSECONDS\tPROMPT")
 	var tokens int64
 	for _, run := range slices.Backward(listed) {
-		outcome := strings.ToLower(run.Status)
+		outcome := strings.ToLower(string(run.Status))
 		if run.Code != "" {
-			outcome = run.Code
+			outcome = string(run.Code)
 		}
 		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%d\t%.1f\t%s\n", run.ID, run.Started.Local().Format("Jan 02 15:04"),
 			text.Line(run.Options.Backend, 20), text.Line(outcome, 30), run.Tokens, run.Seconds, text.Line(run.Prompt, 50))

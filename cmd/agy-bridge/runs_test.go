@@ -13,9 +13,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"agy-bridge/internal/agytest"
-	"agy-bridge/internal/bridge"
 	"agy-bridge/internal/fault"
 	"agy-bridge/internal/paths"
+	"agy-bridge/internal/runs"
 )
 
 func held(answer string) []agytest.Cue {
@@ -26,13 +26,13 @@ func TestCollectingARun(t *testing.T) {
 	m := newMachine(t)
 	c, w := m.serve(), m.playing(held("late"))
 	running := c.call(in(w, args{"wait": 0}))
-	require.Equal(t, bridge.Running, running.Status)
+	require.Equal(t, runs.Running, running.Status)
 	awaitHold(t, w)
 
 	ctx, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond)
 	defer cancel()
 	<-c.start(ctx, args{"runId": running.RunID})
-	assert.Equal(t, bridge.Running, c.call(args{"runId": running.RunID, "wait": 0.05}).Status, "cancelling a collector leaves the run going")
+	assert.Equal(t, runs.Running, c.call(args{"runId": running.RunID, "wait": 0.05}).Status, "cancelling a collector leaves the run going")
 	c.call(args{"runId": running.RunID, "jsonSchema": person}).fails(fault.InvalidArgument)
 	c.call(args{"runId": running.RunID, "sandbox": false}).fails(fault.InvalidArgument)
 
@@ -94,7 +94,7 @@ func TestAnotherServerCollectsAndCancels(t *testing.T) {
 	for _, c := range []*client{one, other} {
 		eventually(t, "the work so far is not shown", func() bool { return len(c.call(poll).Commands) == 1 })
 		got := c.call(poll)
-		assert.Equal(t, []any{bridge.Running, []string{"/a"}, "run_command: make"}, []any{got.Status, got.EditedFiles, got.Activity})
+		assert.Equal(t, []any{runs.Running, []string{"/a"}, "run_command: make"}, []any{got.Status, got.EditedFiles, got.Activity})
 	}
 	m.serve("--root", m.temp).call(poll).fails(fault.InvalidArgument)
 	other.call(in(w, args{"conversationId": *other.call(poll).ConversationID, "readOnly": true, "timeout": 0.1})).fails(fault.Busy)

@@ -63,9 +63,9 @@ func TestTheResumeCommandKeepsEveryOption(t *testing.T) {
 
 func TestHintsSpeakToAPerson(t *testing.T) {
 	for _, code := range fault.Codes() {
-		assert.NotRegexp(t, `[a-z][A-Z]|the user|agy://|\bresponse\b|: (true|false)`, inFlags(fault.New(code, "").Hint))
+		assert.NotRegexp(t, `[a-z][A-Z]|the user|agy://|: (true|false)`, withFlags(fault.ForUser(fault.New(code, "").Hint)))
 	}
-	assert.Equal(t, `--cwd "/a cwd/readOnly" needs --read-only`, inFlags(`cwd "/a cwd/readOnly" needs readOnly: true`))
+	assert.Equal(t, "--cwd \"/a/`mode`\" needs --read-only", withFlags("`cwd` \"/a/`mode`\" needs `readOnly: true`"))
 }
 
 func TestPipedInput(t *testing.T) {

@@ -12,7 +12,6 @@ import (
 	"time"
 
 	"agy-bridge/internal/answer"
-	"agy-bridge/internal/fault"
 	"agy-bridge/internal/text"
 )
 
@@ -20,14 +19,14 @@ import (
 type Backend interface {
 	Traits() Traits
 	// Program returns the absolute path of the agent's binary.
-	Program(ctx context.Context) (string, *fault.Error)
+	Program(ctx context.Context) (string, error)
 	// Check says why the agent may not be given a message under spec, as things stand now.
-	Check(spec Spec) *fault.Error
+	Check(spec Spec) error
 	// Denied returns a test for the files that the user has forbidden the agent to read,
 	// when it works in dirs. The bridge must not hand it those either.
-	Denied(dirs []string) (func(path string) bool, *fault.Error)
+	Denied(dirs []string) (func(path string) bool, error)
 	// Start starts the agent, and sends it nothing. The caller must Close the session.
-	Start(ctx context.Context, spec Spec) (Session, *fault.Error)
+	Start(ctx context.Context, spec Spec) (Session, error)
 	// Diagnose checks the set-up, and spends no quota.
 	Diagnose(ctx context.Context) Report
 }
@@ -36,7 +35,8 @@ type Backend interface {
 type Session interface {
 	// Ask sends a message and returns the judged turn. The agent may work for limit,
 	// which leaves out its start-up. A message that may have run is never sent again.
-	Ask(ctx context.Context, message Message, limit time.Duration, observer Observer) Turn
+	// emit is called on the goroutine that called Ask.
+	Ask(ctx context.Context, message Message, limit time.Duration, emit Observer) Turn
 	// Idle waits between turns until ctx ends. It reports whether the session can then
 	// take a message just as a new one would, and returns early once it cannot.
 	Idle(ctx context.Context) bool
@@ -57,6 +57,16 @@ type Traits struct {
 	JoinsLatest bool
 	// Settings are the files and folders that decide what the agent may do.
 	Settings []string
+}
+
+// Room is how many bytes of a message are free for a prompt and its input. It allows for the
+// bridge's notes, and for schema, which may be nil, going in words.
+func (t Traits) Room(schema *answer.Schema) int {
+	const notes = 2000
+	if schema == nil {
+		return t.MaxMessageBytes - notes
+	}
+	return t.MaxMessageBytes - notes - min(len(schema.Source)+500, t.MaxMessageBytes/4)
 }
 
 // Options are what the operator decides for any back end.
@@ -80,8 +90,14 @@ const (
 	Unrestricted
 )
 
-// PlanMode has the agent plan before it acts.
-const PlanMode = "plan"
+// The modes. PlanMode has the agent plan before it acts.
+const (
+	EditMode = "accept-edits"
+	PlanMode = "plan"
+)
+
+// Efforts are the levels of reasoning that a call can ask for.
+var Efforts = []string{"low", "medium", "high", "xhigh", "max"}
 
 // Spec is everything that is fixed when a session starts.
 type Spec struct {
@@ -110,21 +126,11 @@ type Message struct {
 	Data string
 	// Repair says that the message asks for a refused answer again.
 	Repair bool
+	// HasInput says that the answer depends on the agent keeping all of a long text in view.
+	HasInput bool
 }
-
-// RepairInWords is the note on a repair, for an agent that answers in its text.
-const RepairInWords = "Reply with the corrected answer as JSON, and nothing else."
 
 // Join returns the whole message, with a back end's notes in their place.
 func (m Message) Join(notes ...string) string {
 	return text.Paragraphs(slices.Concat([]string{m.Text}, notes, []string{m.Data})...)
-}
-
-// Observer hears of a turn as it happens, on the goroutine that called Ask.
-type Observer interface {
-	// Began gives the conversation, once the agent has started up.
-	Began(conversation string)
-	// ToolStarted and ToolEnded give a tool call as it stands at those moments.
-	ToolStarted(call ToolCall)
-	ToolEnded(call ToolCall)
 }

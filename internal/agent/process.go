@@ -6,12 +6,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"slices"
 	"strconv"
 	"time"
 
 	"github.com/go-json-experiment/json"
 
+	"agy-bridge/internal/fault"
 	"agy-bridge/internal/proc"
 	"agy-bridge/internal/rawjson"
 	"agy-bridge/internal/text"
@@ -21,14 +23,14 @@ import (
 const exitGrace = 1500 * time.Millisecond
 
 // Tap hears what a process does. It may be called on several goroutines.
-type Tap func(what Happening, detail string)
+type Tap func(what TapKind, detail string)
 
-// Happening is a kind of thing that a Tap hears.
-type Happening int
+// TapKind is a kind of thing that a Tap hears.
+type TapKind int
 
-// The happenings. What was sent is not told, since it may hold a key.
+// The kinds. What was sent is not told, since it may hold a key.
 const (
-	Started Happening = iota
+	Started TapKind = iota
 	Sent
 	Stdout
 	Stderr
@@ -38,13 +40,19 @@ const (
 
 // Process is a running agent that speaks in lines of JSON, each of which becomes an E.
 type Process[E any] struct {
-	// Events is closed when the agent's output ends.
-	Events <-chan E
 	// Tree is the agent and all that it has started.
 	Tree *proc.Tree
 
+	name   string
+	lines  <-chan line[E] // It is closed when the agent's output ends.
 	tap    Tap
 	closed bool
+}
+
+// line is one line of output, parsed, or else the error of one that was too long.
+type line[E any] struct {
+	value E
+	err   error
 }
 
 // escapes matches terminal escape sequences: a title or a link, or a control such as a colour.
@@ -58,12 +66,12 @@ func WithoutEscapes(line []byte) []byte {
 	return bytes.TrimSpace(line)
 }
 
-// StartProcess starts an agent. parse is given each line of its output, or nil for one
-// that is over MaxLineBytes. The caller must Close the process.
-func StartProcess[E any](o Options, spec proc.Spec, parse func(line []byte) E) (*Process[E], error) {
+// StartProcess starts the agent called name. parse is given each line of its output. The
+// caller must Close the process.
+func StartProcess[E any](name string, o Options, spec proc.Spec, parse func(line []byte) E) (*Process[E], error) {
 	tap := o.Tap
 	if tap == nil {
-		tap = func(Happening, string) {}
+		tap = func(TapKind, string) {}
 	}
 	onStderr := spec.OnStderr
 	spec.OnStderr = func(line string) {
@@ -75,31 +83,70 @@ func StartProcess[E any](o Options, spec proc.Spec, parse func(line []byte) E) (
 	tap(Started, "")
 	tree, err := proc.Start(spec)
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("cannot start %s: %w", name, err)
 	}
-	events := make(chan E)
+	parsed := make(chan line[E])
 	go func() {
-		defer close(events)
+		defer close(parsed)
 		defer tree.Stdout.Close()
-		for lines := text.NewLines(tree.Stdout, MaxLineBytes); ; {
-			line, err := lines.Next()
-			switch {
-			case errors.Is(err, text.ErrTooLong):
-				events <- parse(nil)
-			case err != nil:
+		lines := text.NewLines(tree.Stdout, MaxLineBytes)
+		for {
+			next, err := lines.Next()
+			if errors.Is(err, text.ErrTooLong) {
+				parsed <- line[E]{err: TooLarge(name, "one line", MaxLineBytes)}
+				continue
+			}
+			if err != nil {
 				return
-			default:
-				if o.Tap != nil {
-					tap(Stdout, string(line))
-				}
-				line = WithoutEscapes(line)
-				if len(line) > 0 {
-					events <- parse(line)
-				}
+			}
+			if o.Tap != nil { // Without one, a long line is not copied.
+				tap(Stdout, string(next))
+			}
+			if next = WithoutEscapes(next); len(next) > 0 {
+				parsed <- line[E]{value: parse(next)}
 			}
 		}
 	}()
-	return &Process[E]{Events: events, Tree: tree, tap: tap}, nil
+	return &Process[E]{Tree: tree, name: name, lines: parsed, tap: tap}, nil
+}
+
+// Next waits for the agent's next line. It fails with io.EOF at the end of the output,
+// with ctx's error if that ends, and with a timeout if clock, which may be nil, runs out.
+func (p *Process[E]) Next(ctx context.Context, clock *Clock) (E, error) {
+	var none E
+	var alarm <-chan time.Time
+	if clock != nil {
+		alarm = clock.Alarm()
+	}
+	for {
+		select {
+		case <-ctx.Done():
+			return none, ctx.Err()
+		case <-alarm:
+			if clock.Expired() {
+				return none, fault.New(fault.Timeout, "%s was stopped, because it was still working after its timeout", p.name)
+			}
+		case next, open := <-p.lines:
+			if !open {
+				return none, io.EOF
+			}
+			return next.value, next.err
+		}
+	}
+}
+
+// Poll is Next without the waiting. It reports whether there was a line, or an end.
+func (p *Process[E]) Poll() (_ E, found bool, _ error) {
+	var none E
+	select {
+	case next, open := <-p.lines:
+		if !open {
+			return none, true, io.EOF
+		}
+		return next.value, true, next.err
+	default:
+		return none, false, nil
+	}
 }
 
 // Send writes a value as one line, without waiting for the agent to read it.
@@ -115,7 +162,7 @@ func (p *Process[E]) Send(value any) {
 // Closed reports whether Close has been called.
 func (p *Process[E]) Closed() bool { return p.closed }
 
-// Close ends the agent's input and passes its remaining events to each. It stops the
+// Close ends the agent's input and passes its remaining lines to each. It stops the
 // agent after a moment, or at once if ctx has ended, and returns when the whole tree is
 // gone. The status is 0 if we had to stop it, since any other would be our doing.
 func (p *Process[E]) Close(ctx context.Context, each func(E)) (status int, stopped bool) {
@@ -130,8 +177,10 @@ func (p *Process[E]) Close(ctx context.Context, each func(E)) (status int, stopp
 	ctx, cancel := context.WithTimeout(ctx, exitGrace)
 	defer cancel()
 	disarm := context.AfterFunc(ctx, p.Tree.Stop)
-	for event := range p.Events {
-		each(event)
+	for next := range p.lines {
+		if next.err == nil {
+			each(next.value)
+		}
 	}
 	if status := p.Tree.Wait(); disarm() {
 		p.tap(Exited, strconv.Itoa(status))
@@ -165,7 +214,10 @@ func Output(ctx context.Context, spec proc.Spec) (string, error) {
 		tree.Stop()
 	}
 	status := tree.Wait()
-	if err = cmp.Or(context.Cause(ctx), err); err == nil && status != 0 {
+	if ctx.Err() != nil {
+		return string(out), context.Cause(ctx)
+	}
+	if err == nil && status != 0 {
 		err = fmt.Errorf("%s (exit status %d)", text.Line(cmp.Or(stderr.String(), string(out)), 300), status)
 	}
 	return string(out), err

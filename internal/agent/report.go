@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"agy-bridge/internal/fault"
 	"agy-bridge/internal/paths"
 	"agy-bridge/internal/text"
 )
@@ -32,6 +33,12 @@ const (
 // Add returns the report with one more finding. fix may be empty.
 func (r Report) Add(level Level, topic, detail, fix string) Report {
 	return append(r, Finding{level, topic, detail, fix})
+}
+
+// AddError returns the report with a finding for err, whose hint is the fix.
+func (r Report) AddError(level Level, topic string, err error) Report {
+	failure := fault.From(err)
+	return r.Add(level, topic, text.Line(failure.Message, 600), fault.ForUser(failure.Hint))
 }
 
 // AddWithheld names the variables that are in ours and not in the agent's environment, if there are any.

@@ -13,7 +13,7 @@ import (
 // Turn is what came of one message.
 type Turn struct {
 	// Err is nil only if the turn ran to its end and gave an answer.
-	Err *fault.Error
+	Err error
 	// Text is all that the agent said, or as much as there was of it.
 	Text string
 	// Reply is the part that can be the answer.
@@ -41,7 +41,7 @@ type ToolCall struct {
 	Kind Kind
 	// Target is a path, a command line or a query.
 	Target string
-	// Paths are the files that a Read or a Write is of.
+	// Paths are the files that the call reads or writes, as far as the agent says.
 	Paths   []string
 	Outcome Outcome
 	// ExitCode is a command's, if the agent gives it.
@@ -86,16 +86,40 @@ const (
 	MaxOversizeText = 64 << 10
 )
 
+// DidNotWork reports whether the call failed or was refused.
+func (c ToolCall) DidNotWork() bool { return c.Outcome == Failed || c.Outcome == Refused }
+
+// MayChangeFiles reports whether the call is anything but a read or a web search.
+func (c ToolCall) MayChangeFiles() bool { return c.Kind != Read && c.Kind != WebSearch }
+
+// Tools lists the tool calls of turns, in order.
+func Tools(turns []Turn) (tools []ToolCall) {
+	for _, turn := range turns {
+		tools = append(tools, turn.Tools...)
+	}
+	return tools
+}
+
+// Written lists the paths that file tools wrote, in order, with any repeats.
+func Written(tools []ToolCall) (paths []string) {
+	for _, call := range tools {
+		if call.Kind == Write && call.Outcome == Succeeded {
+			paths = append(paths, call.Paths...)
+		}
+	}
+	return paths
+}
+
 // Size is about how much memory the call takes.
 func (c ToolCall) Size() int { return 200 + 2*len(c.Target) + len(c.Problem) }
 
 // TooLarge is the error for an agent that has passed one of those limits.
-func TooLarge(agent, what string, limit int) *fault.Error {
+func TooLarge(agent, what string, limit int) error {
 	return fault.New(fault.OutputTooLarge, "%s wrote over %d MiB in %s", agent, limit>>20, what)
 }
 
 // NoAnswer is the error for a turn that ran to its end and said nothing after its last tool call.
-func NoAnswer(agent string, tools []ToolCall, detail string) *fault.Error {
+func NoAnswer(agent string, tools []ToolCall, detail string) error {
 	if refused := Refusals(tools); refused != nil {
 		return fault.New(fault.PermissionDenied, "%s gave no answer after it was refused: %s", agent, text.List(refused))
 	}
@@ -111,7 +135,8 @@ const MaxRefusals = 50
 // Refusals lists the actions that were refused, each once.
 func Refusals(tools []ToolCall) (actions []string) {
 	for _, call := range tools {
-		if action := text.Clip(call.Problem, 300); call.Outcome == Refused && len(actions) < MaxRefusals && !slices.Contains(actions, action) {
+		action := text.Clip(call.Problem, 300)
+		if call.Outcome == Refused && len(actions) < MaxRefusals && !slices.Contains(actions, action) {
 			actions = append(actions, action)
 		}
 	}

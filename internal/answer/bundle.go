@@ -12,7 +12,6 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
-	"agy-bridge/internal/fault"
 	"agy-bridge/internal/paths"
 	"agy-bridge/internal/rawjson"
 	"agy-bridge/internal/text"
@@ -80,11 +79,11 @@ type bundler struct {
 	taken     map[string]bool
 	// forwards holds the targets that are themselves a reference.
 	forwards map[target]target
-	err      *fault.Error
+	err      error
 }
 
 // bundle returns one self-contained schema, for an agent that can open no other file.
-func bundle(root *document, fragment string, allowed Files) (jsontext.Value, *fault.Error) {
+func bundle(root *document, fragment string, allowed Files) (jsontext.Value, error) {
 	if unescaped, err := url.PathUnescape(fragment); err == nil {
 		fragment = unescaped
 	}
@@ -118,7 +117,7 @@ func bundle(root *document, fragment string, allowed Files) (jsontext.Value, *fa
 }
 
 // checkForwards refuses references that go round in a circle, and a root that only leads to something that is no schema.
-func (b *bundler) checkForwards() *fault.Error {
+func (b *bundler) checkForwards() error {
 	for _, start := range b.targets {
 		for at, steps := b.forwards[start], 0; at.document != nil && steps < len(b.forwards); at, steps = b.forwards[at], steps+1 {
 			if at == start {
@@ -129,7 +128,10 @@ func (b *bundler) checkForwards() *fault.Error {
 	for at := b.targets[0]; ; at = b.forwards[at] {
 		source := at.find(at.fragment)
 		if b.forwards[at].document == nil {
-			return notASchema(source, rawjson.Members(source).Get("format") != nil)
+			if err := notASchema(source, rawjson.Members(source).Get("format") != nil); err != nil {
+				return err
+			}
+			return nil
 		}
 		if slices.ContainsFunc(rawjson.Members(source), func(m rawjson.Member) bool { return m.Name != "$ref" && slices.Contains(asserting, m.Name) }) {
 			return nil
@@ -144,7 +146,11 @@ func isAPIDescription(top rawjson.Object) bool {
 	return top.Get("openapi") != nil || top.Get("swagger") != nil
 }
 
-func (b *bundler) fail(format string, args ...any) { b.err = cmp.Or(b.err, invalid(format, args...)) }
+func (b *bundler) fail(format string, args ...any) {
+	if b.err == nil {
+		b.err = invalid(format, args...)
+	}
+}
 
 // copy returns a target with its references rewritten, and without what served only to find its parts.
 func (b *bundler) copy(t target) jsontext.Value {

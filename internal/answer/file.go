@@ -29,7 +29,7 @@ type Files struct {
 
 // Load compiles the schema in a JSON or YAML file, at an absolute path that may end in
 // a fragment such as "#/components/schemas/Ticket". What it refers to in other files is copied in.
-func Load(ctx context.Context, reference string, allowed Files) (*Schema, *fault.Error) {
+func Load(ctx context.Context, reference string, allowed Files) (*Schema, error) {
 	path, fragment := reference, ""
 	if i := strings.LastIndex(reference, "#"); i >= 0 && !paths.Exists(reference) {
 		path, fragment = reference[:i], reference[i+1:]
@@ -38,7 +38,7 @@ func Load(ctx context.Context, reference string, allowed Files) (*Schema, *fault
 	if errors.Is(err, text.ErrTooLong) || errors.Is(err, text.ErrEncoding) {
 		return nil, unreadable(path, err)
 	} else if err != nil {
-		return nil, fault.New(fault.InvalidArgument, "jsonSchemaFile %q: %v", text.Clip(path, 200), err)
+		return nil, fault.BadArgument("jsonSchemaFile", "%q: %v", text.Clip(path, 200), err)
 	}
 	source, problem := parseFile(path, content)
 	if problem != nil {
@@ -96,12 +96,12 @@ func readIn(folder, name string) ([]byte, error) {
 	return text.Read(file, MaxFileBytes)
 }
 
-func unreadable(path string, err error) *fault.Error {
+func unreadable(path string, err error) error {
 	return invalid("file %q: %v", text.Clip(path, 200), err)
 }
 
 // parseFile turns a file's content into JSON without white space.
-func parseFile(path string, content []byte) (jsontext.Value, *fault.Error) {
+func parseFile(path string, content []byte) (jsontext.Value, error) {
 	shown, source := text.Clip(path, 200), jsontext.Value(content).Clone()
 	if extension := strings.ToLower(filepath.Ext(path)); extension == ".yaml" || extension == ".yml" {
 		var err error

@@ -17,7 +17,7 @@ import (
 type files = map[string]string
 
 // load writes files into an allowed folder, beside which there is an outside.json.
-func load(t *testing.T, reference string, contents files) (*Schema, *fault.Error) {
+func load(t *testing.T, reference string, contents files) (*Schema, error) {
 	base, err := paths.ResolveDir(t.TempDir())
 	require.NoError(t, err)
 	dir := filepath.Join(base, "allowed")
@@ -67,7 +67,7 @@ func TestSchemaFilesBecomeOnePiece(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			schema, err := load(t, c.reference, c.files)
-			require.Nil(t, err)
+			require.NoError(t, err)
 			assert.Equal(t, c.want, string(schema.Source))
 		})
 	}
@@ -99,9 +99,9 @@ func TestBadSchemaFilesSayWhy(t *testing.T) {
 	} {
 		t.Run(says, func(t *testing.T) {
 			_, err := load(t, "a.yaml", contents)
-			require.NotNil(t, err)
-			assert.Equal(t, fault.InvalidSchema, err.Code)
-			assert.Contains(t, err.Message, says)
+			require.Error(t, err)
+			assert.Equal(t, fault.InvalidSchema, fault.From(err).Code)
+			assert.Contains(t, fault.From(err).Message, says)
 		})
 	}
 }

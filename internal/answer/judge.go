@@ -35,11 +35,31 @@ type Verdict struct {
 	// Undecided says that a limit on the work was reached, which another attempt would not mend.
 	Undecided bool
 	// Err is set when the judging itself failed or was cancelled.
-	Err *fault.Error
+	Err error
 }
 
 // Valid reports whether the value satisfies the schema.
 func (v Verdict) Valid() bool { return v.Value != nil && v.Violations == nil && v.Err == nil }
+
+// Repairable reports whether the value was refused for something that another attempt could mend.
+func (v Verdict) Repairable() bool { return v.Violations != nil && v.Err == nil && !v.Undecided }
+
+// Failure returns the error of a question whose last attempt got this verdict, or nil if the value is valid.
+func (v Verdict) Failure(attempts int) error {
+	if v.Valid() || v.Err != nil {
+		return v.Err
+	}
+	err := fault.New(fault.SchemaViolation,
+		"no answer satisfied the schema in %d attempt(s); the last failed at %s", attempts, v.Violations[0])
+	err.Violations = v.Violations
+	if v.More {
+		err.Message += fmt.Sprintf(". Only the first %d violations are listed", len(v.Violations))
+	}
+	if v.Undecided {
+		err.Hint = "Do not act on the response. Simplify the schema's patterns and unions, or ask for a smaller answer."
+	}
+	return err
+}
 
 // Refuse returns the verdict that something is wrong with the whole of a value.
 func Refuse(value jsontext.Value, message string) Verdict {

@@ -38,13 +38,13 @@ type Schema struct {
 }
 
 // Compile checks a schema, which loads nothing from anywhere.
-func Compile(ctx context.Context, source []byte) (*Schema, *fault.Error) {
+func Compile(ctx context.Context, source []byte) (*Schema, error) {
 	schema, _, err := compile(ctx, source)
 	return schema, err
 }
 
 // compile also says whether the trouble is a reference to another document.
-func compile(ctx context.Context, source []byte) (_ *Schema, refersOutside bool, _ *fault.Error) {
+func compile(ctx context.Context, source []byte) (_ *Schema, refersOutside bool, _ error) {
 	compact := jsontext.Value(source).Clone()
 	if err := compact.Format(jsontext.PreserveRawStrings(true)); err != nil {
 		return nil, false, invalid("is not JSON: %s", locate(source, err)).WithHint(strictJSONHint)
@@ -79,7 +79,10 @@ func (s *Schema) Validate(ctx context.Context, value jsontext.Value) Verdict {
 		verdict.Undecided = true
 		return verdict
 	}
-	return Verdict{Value: value, Violations: reply.Violations, More: reply.More, Err: reply.Err}
+	if reply.Err != nil {
+		return Verdict{Err: reply.Err}
+	}
+	return Verdict{Value: value, Violations: reply.Violations, More: reply.More}
 }
 
 // Trusted compiles one of the program's own schemas, which are known to be cheap and so

@@ -70,10 +70,10 @@ func TestBadSchemasSayWhereAndWhy(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			_, err := Compile(t.Context(), []byte(c.schema))
-			require.NotNil(t, err)
-			assert.Equal(t, fault.InvalidSchema, err.Code)
-			assert.Contains(t, err.Message+" "+err.Hint, c.says)
-			assert.NotContains(t, err.Message, "mem://")
+			require.Error(t, err)
+			assert.Equal(t, fault.InvalidSchema, fault.From(err).Code)
+			assert.Contains(t, fault.From(err).Message+" "+fault.From(err).Hint, c.says)
+			assert.NotContains(t, fault.From(err).Message, "mem://")
 		})
 	}
 }
@@ -84,8 +84,8 @@ func TestSchemaCannotReadAFile(t *testing.T) {
 	address := (&url.URL{Scheme: "file", Path: filepath.ToSlash(path)}).String()
 	for _, keyword := range []string{"$ref", "$dynamicRef", "$schema"} {
 		_, err := Compile(t.Context(), fmt.Appendf(nil, `{%q:%q}`, keyword, address))
-		require.NotNil(t, err, keyword)
-		assert.Contains(t, err.Message, "outside")
+		require.Error(t, err, keyword)
+		assert.Contains(t, fault.From(err).Message, "outside")
 	}
 }
 
@@ -192,7 +192,7 @@ func TestACancelStopsAValidation(t *testing.T) {
 	defer cancel()
 	verdict := schema.Validate(ctx, []byte(`"`+strings.Repeat("a", 60)+`b"`))
 	require.NotNil(t, verdict.Err)
-	assert.Equal(t, fault.Cancelled, verdict.Err.Code)
+	assert.Equal(t, fault.Cancelled, fault.CodeOf(verdict.Err))
 	assert.True(t, schema.Validate(t.Context(), []byte(`"a"`)).Valid())
 }
 

@@ -43,7 +43,7 @@ func askWorker(ctx context.Context, j job) outcome {
 	case workerSlots <- struct{}{}:
 		defer func() { <-workerSlots }()
 	case <-ctx.Done():
-		return outcome{Err: fault.Stopped()}
+		return outcome{Err: fault.From(ctx.Err())}
 	}
 	for {
 		w, err := takeIdleWorker(), error(nil)
@@ -58,7 +58,7 @@ func askWorker(ctx context.Context, j job) outcome {
 		case err == nil:
 			return reply
 		case ctx.Err() != nil:
-			return outcome{Err: fault.Stopped()}
+			return outcome{Err: fault.From(ctx.Err())}
 		case !wasIdle: // An idle one may have been killed long ago, so the job is tried again.
 			return outcome{Err: fault.Bug("the validator's process ended: %v", w.cmd.ProcessState)}
 		}

@@ -11,8 +11,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"agy-bridge/internal/agent"
-	"agy-bridge/internal/answer"
 	"agy-bridge/internal/fault"
+	"agy-bridge/internal/runs"
 )
 
 // Most of this package is tested through the built binary, in cmd/agy-bridge.
@@ -24,15 +24,15 @@ type fake struct {
 	closed int
 }
 
-func (*fake) Traits() agent.Traits                              { return agent.Traits{Name: "agy", MaxMessageBytes: 1000} }
-func (*fake) Program(context.Context) (string, *fault.Error)    { return "/no/such/program", nil }
-func (*fake) Check(agent.Spec) *fault.Error                     { return nil }
-func (*fake) Denied([]string) (func(string) bool, *fault.Error) { return nil, nil }
-func (*fake) Diagnose(context.Context) agent.Report             { return nil }
-func (*fake) Idle(context.Context) bool                         { return false }
-func (f *fake) Close(context.Context)                           { f.closed++ }
+func (*fake) Traits() agent.Traits                       { return agent.Traits{Name: "agy", MaxMessageBytes: 10_000} }
+func (*fake) Program(context.Context) (string, error)    { return "/no/such/program", nil }
+func (*fake) Check(agent.Spec) error                     { return nil }
+func (*fake) Denied([]string) (func(string) bool, error) { return nil, nil }
+func (*fake) Diagnose(context.Context) agent.Report      { return nil }
+func (*fake) Idle(context.Context) bool                  { return false }
+func (f *fake) Close(context.Context)                    { f.closed++ }
 
-func (f *fake) Start(context.Context, agent.Spec) (agent.Session, *fault.Error) { return f, nil }
+func (f *fake) Start(context.Context, agent.Spec) (agent.Session, error) { return f, nil }
 
 func (f *fake) Ask(ctx context.Context, _ agent.Message, limit time.Duration, _ agent.Observer) agent.Turn {
 	return f.ask(ctx, limit)
@@ -40,7 +40,7 @@ func (f *fake) Ask(ctx context.Context, _ agent.Message, limit time.Duration, _ 
 
 func newBridge(t *testing.T, backend agent.Backend) (*Bridge, Request) {
 	b := New(t.Context(), Config{
-		Backends: []agent.Backend{backend}, Timeout: time.Minute, MaxRepairs: 5, MaxConcurrent: 1, StateDir: t.TempDir(), KeepRuns: time.Hour, Log: slog.New(slog.DiscardHandler),
+		Backends: []agent.Backend{backend}, Timeout: time.Minute, MaxTimeout: time.Hour, MaxRepairs: 5, MaxConcurrent: 1, ItemsPerTurn: 1, StateDir: t.TempDir(), KeepRuns: time.Hour, Log: slog.New(slog.DiscardHandler),
 	})
 	t.Cleanup(b.Close)
 	return b, Request{Prompt: "go", Cwd: t.TempDir(), ReadOnly: new(true)}
@@ -48,7 +48,7 @@ func newBridge(t *testing.T, backend agent.Backend) (*Bridge, Request) {
 
 func untilCancelled(ctx context.Context, _ time.Duration) agent.Turn {
 	<-ctx.Done()
-	return agent.Turn{Err: fault.Stopped()}
+	return agent.Turn{Err: ctx.Err()}
 }
 
 func TestAPanicFailsOneCall(t *testing.T) {
@@ -62,32 +62,13 @@ func TestAPanicFailsOneCall(t *testing.T) {
 	assert.Equal(t, 2, backend.closed)
 }
 
-func TestRepairsShareTheTimeout(t *testing.T) {
-	var limits []time.Duration
-	b, request := newBridge(t, &fake{ask: func(_ context.Context, limit time.Duration) agent.Turn {
-		limits = append(limits, limit)
-		return agent.Turn{Conversation: "c", Text: "1", Reply: answer.Reply{Text: "1"}, Elapsed: 25 * time.Second}
-	}})
-	request.JSONSchema = []byte(`{"type":"string"}`)
-	result := b.Call(t.Context(), request, Listener{})
-	assert.Equal(t, []time.Duration{60 * time.Second, 35 * time.Second, 10 * time.Second}, limits)
-	assert.Equal(t, []any{fault.Timeout, "1"}, []any{result.Error.Code, result.Response})
-}
-
-func TestAResultThatBreaksItsSchemaBecomesAnError(t *testing.T) {
-	result := Result{Status: "MAYBE", Response: "kept"}.checked()
-	require.NotNil(t, result.Error)
-	assert.Contains(t, result.Error.Message, "/status")
-	assert.Equal(t, "kept", result.Response)
-}
-
 func TestHeartbeat(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		b, request := newBridge(t, &fake{ask: untilCancelled})
 		request.Wait = new(25.0)
 		var heard []string
-		result := b.Call(t.Context(), request, Listener{Progress: func(s string) { heard = append(heard, s) }})
-		assert.Equal(t, Running, result.Status)
+		result := b.Call(t.Context(), request, Listener{Event: func(e agent.Event) { heard = append(heard, e.Text) }})
+		assert.Equal(t, runs.Running, result.Status)
 		assert.Equal(t, []string{"starting agy", "starting agy (10s so far)", "starting agy (20s so far)"}, heard)
 	})
 }
@@ -95,52 +76,10 @@ func TestHeartbeat(t *testing.T) {
 func TestOnlySoManyCallsWait(t *testing.T) {
 	b, request := newBridge(t, &fake{ask: untilCancelled})
 	request.Wait = new(0.0)
-	for range 1 + maxWaiting {
-		require.Equal(t, Running, b.Call(t.Context(), request, Listener{}).Status)
+	for range 1 + 256 {
+		require.Equal(t, runs.Running, b.Call(t.Context(), request, Listener{}).Status)
 	}
 	assert.Equal(t, fault.Busy, b.Call(t.Context(), request, Listener{}).Error.Code)
-}
-
-func TestQueue(t *testing.T) {
-	q := queue{capacity: 2}
-	first, second, third, fourth, other := q.join("a"), q.join("a"), q.join("a"), q.join("a"), q.join("b")
-	ready := func() []bool { return []bool{second.isReady(), third.isReady(), fourth.isReady(), other.isReady()} }
-	assert.Equal(t, []bool{true, false, false, true}, ready())
-	third.leave()
-	assert.Equal(t, []bool{true, false, false, true}, ready(), "one that was only waiting makes no room")
-	first.leave()
-	first.leave()
-	assert.Equal(t, []bool{true, false, true, true}, ready())
-}
-
-func TestListsAreBounded(t *testing.T) {
-	var turn agent.Turn
-	for i := range 2 * maxEditedFiles {
-		name := string(rune('一' + i))
-		turn.Tools = append(turn.Tools, agent.ToolCall{Name: name, Kind: agent.Write, Paths: []string{name}, Outcome: agent.Succeeded},
-			agent.ToolCall{Kind: agent.Command, Target: name, Outcome: agent.Refused, Problem: name})
-	}
-	r := summarize([]agent.Turn{turn})
-	assert.Equal(t, []int{maxEditedFiles, maxToolNames, agent.MaxRefusals, maxCommands}, []int{len(r.EditedFiles), len(r.ToolCalls), len(r.DeniedActions), len(r.Commands)})
-	assert.Equal(t, turn.Tools[len(turn.Tools)-1].Target, r.Commands[maxCommands-1].Command)
-	assert.Equal(t, []string{cutShortWarning}, r.Warnings)
-}
-
-func TestWhichCommandsReadAFile(t *testing.T) {
-	for command, want := range map[string]bool{
-		"0 cat /a/input.txt": true, "0 wc -l /a/input.txt && sed -n 1,9p /a/input.txt": true, "1 grep ERROR /a/input.txt": true,
-		"1 cat /a/input.txt": false, "0 ls -l /a/input.txt; cat other": false, "0 wc -l /a/input.txt": false,
-	} {
-		call := agent.ToolCall{Kind: agent.Command, Outcome: agent.Succeeded, Target: command[2:], ExitCode: new(int(command[0] - '0'))}
-		assert.Equal(t, want, reads(call, "input.txt"), command)
-	}
-}
-
-func TestWhichItemsNameAFile(t *testing.T) {
-	for item, want := range map[string]string{
-		"/p/src/a.go": "/p/src/a.go", "src/a.go": "src/a.go", "./a.go": "a.go", "Is `a.go` right? See a.go.": "a.go", "a.go:12": "a.go",
-		"lib/a.go": "", "data.go": "", "a.gox": "", "a.go.bak": "",
-	} {
-		assert.Equal(t, want, mention(item, "/p/src/a.go"), item)
-	}
+	request.Items, request.JSONSchema = []string{"a"}, []byte("{}")
+	assert.Equal(t, fault.Busy, b.Call(t.Context(), request, Listener{}).Error.Code)
 }

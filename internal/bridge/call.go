@@ -2,249 +2,150 @@ package bridge
 
 import (
 	"context"
-	"os"
-	"path/filepath"
-	"slices"
-	"sync"
+	"time"
 
 	"agy-bridge/internal/agent"
 	"agy-bridge/internal/fault"
 	"agy-bridge/internal/runs"
-	"agy-bridge/internal/text"
+	"agy-bridge/internal/task"
 )
 
-// call is one accepted request, from its place in the queue to its result. Only the
-// goroutine that executes it uses it.
-type call struct {
-	bridge  *Bridge
-	request Request
-	run     *run
-	plan    *plan
-	brief   brief
-
-	// place is its ticket for the conversation that it continues, and note is what that conversation's last call left.
-	place *ticket
-	note  runs.Conversation
-	// conversations are those that it has locked and made its own.
-	conversations []string
-
-	// inLine is closed once it is waiting or working, so that a later call cannot overtake it.
-	inLine     chan struct{}
-	markInLine func()
-
-	releases []func()
-	warnings []string
+// Listener hears of a call as it goes, on the goroutine that made it. Either field may be nil.
+type Listener struct {
+	// Arrived is called once the call has its place, so that no later one can overtake it.
+	Arrived func()
+	// Event hears of the run's activities and warnings.
+	Event agent.Observer
 }
 
-// accept makes every check that needs no agent, and records the run. It takes over place.
-func (b *Bridge) accept(ctx context.Context, request Request, place *ticket) (_ *call, err *fault.Error) {
-	c := &call{bridge: b, request: request, place: place, inLine: make(chan struct{})}
-	c.markInLine = sync.OnceFunc(func() { close(c.inLine) })
-	claim := b.store().NewClaim()
-	c.hold(claim.Release)
-	c.hold(place.leave)
-	defer func() {
-		if c.run == nil {
-			c.release()
-		}
-	}()
-	c.readNote()
-	if err := c.prepare(ctx, claim.Scratch()); err != nil {
-		return nil, err
+// Call carries out one call, and waits for its result as long as the request says.
+func (b *Bridge) Call(ctx context.Context, request Request, listener Listener) runs.Result {
+	ctx, leave := b.enter(ctx)
+	defer leave()
+	if listener.Arrived == nil {
+		listener.Arrived = func() {}
 	}
-	if err := b.checkQueueLength(c.plan, place); err != nil {
-		return nil, err
+	if listener.Event == nil {
+		listener.Event = func(agent.Event) {}
 	}
-	c.run = newRun(b.lifetime, claim, c.plan)
-	return c, nil
-}
-
-func (c *call) readNote() {
-	if c.request.ConversationID == "" {
-		return
+	if err := ctx.Err(); err != nil {
+		return runs.Failure(err, request.ConversationID)
 	}
-	var err error
-	if c.note, err = c.bridge.store().Conversation(c.request.ConversationID); err != nil {
-		c.note.ReadOnly = true
-		c.warnings = append(c.warnings, "the conversation is taken to be read-only unless the call says otherwise: "+err.Error())
-	}
-}
-
-func (c *call) prepare(ctx context.Context, scratch string) *fault.Error {
-	p, err := c.bridge.plan(ctx, c.request, c.note.Inherited)
-	switch {
-	case err != nil:
-		return err
-	case p.request.Items != nil:
-		c.plan = p
-		return checkItems(p)
-	}
-	c.plan = p
-	c.brief, err = writeBrief(ctx, p, scratch)
-	return err
-}
-
-// catchUp takes in the turns that the conversation had while this call waited for it.
-func (c *call) catchUp(ctx context.Context) *fault.Error {
-	planned := c.note.Inherited
-	c.readNote()
-	if c.note.LastRun != "" && c.note.Copy != "" { // If its server died, its patch must be made before the copy moves on.
-		c.bridge.awaitRecovery(ctx, c.note.LastRun)
-	}
-	if ctx.Err() != nil {
-		return fault.Stopped()
-	}
-	if c.note.Inherited == planned {
-		return nil
-	}
-	_ = os.RemoveAll(c.run.claim.Scratch()) // If this fails, so does what is written there next.
-	err := c.prepare(ctx, c.run.claim.Scratch())
-	c.run.saveSummary(func(s *runs.Run) { s.Options = c.plan.options() })
-	return err
-}
-
-// hold notes something to release once the result is out.
-func (c *call) hold(release func()) { c.releases = append(c.releases, release) }
-
-func (c *call) release() {
-	for _, release := range slices.Backward(c.releases) {
-		release()
-	}
-}
-
-// execute runs the call to its result.
-func (c *call) execute() (result Result) {
-	defer c.markInLine()
-	defer c.bridge.recoverPanic(func(err *fault.Error) { result = c.run.snapshot().failed(err) })
-	ctx := c.run.ctx
-	if c.request.Items != nil {
-		c.markInLine()
-		result = c.askItems(ctx)
-	} else if err := c.acquireLocks(ctx); err != nil {
-		result = c.resultOf(nil).failedAfter(err, false, false)
-	} else {
-		result = c.ask(ctx)
-	}
-	result.warn(slices.Concat(c.plan.warnings, c.brief.warnings, c.warnings)...)
-	return result
-}
-
-// ask puts the call's one question to the agent, and reports what changed.
-func (c *call) ask(ctx context.Context) Result {
-	spec := c.plan.spec
-	if c.brief.attachment != "" {
-		spec.Readable = append(slices.Clip(spec.Readable), filepath.Dir(c.brief.attachment))
-	}
-	var edits edits
-	if c.plan.isolate {
-		var err *fault.Error
-		if edits, spec, err = c.isolate(ctx, spec); err != nil {
-			return c.resultOf(nil).failedAfter(err, false, false)
-		}
-	} else if c.note.Copy != "" {
-		c.warnings = append(c.warnings, "this call saw the workspace, and not the private copy that its conversation worked in before; isolate would carry on there")
+	b.sweepIfDue()
+	waiting, cancel := withWait(ctx, request)
+	defer cancel()
+	if request.RunID != "" {
+		listener.Arrived()
+		return b.collect(waiting, request, listener.Event)
 	}
 
-	q := &question{schema: spec.Schema, brief: c.brief, isReview: c.request.JSONSchemaFile == ReviewSchema, mayEdit: c.plan.mayEdit()}
-	turns, err := c.takeTurns(ctx, spec, q, &edits)
-	result := c.resultOf(turns)
-	cleanUp := edits.addChanges(ctx, &result, c.run.claim.PatchPath(), turns)
-	c.hold(cleanUp)
+	request, err := b.config.check(request)
 	if err != nil {
-		result = result.failedAfter(err, mayHaveActed(turns), c.plan.mayEdit())
+		b.config.Log.Info("call refused", "code", fault.CodeOf(err))
+		return runs.Failure(err, request.ConversationID)
 	}
-	q.addAnswer(&result)
-	if failed := failedEdits(toolsOf(turns)); failed != nil && c.plan.mayEdit() {
-		result.warn("an edit failed, and no later one is known to have made it good: " + text.List(failed))
-	}
-	if c.request.Diff+c.request.Input != "" && slices.ContainsFunc(turns, wasCompacted) {
-		result.warn(compactedWarning)
+	run, working := b.store().NewRun(b.lifetime, request.summary())
+	locks := b.queues.Arrive(run, request.queueLimit())
+	listener.Arrived()
+	watcher := run.Watch()
+	b.working.Go(func() { b.execute(working, run, locks, request) })
+
+	// Nobody has learnt the runId yet, so a cancel stops the run, even while progress is stuck on a full pipe.
+	defer context.AfterFunc(ctx, run.Cancel)()
+	result := watcher.Await(waiting, listener.Event)
+	if result.Status == runs.Running && ctx.Err() != nil {
+		return run.Stop()
 	}
 	return result
 }
 
-// takeTurns has the conversation, and starts tracking edits to the workspace. When it
-// returns, the agent is gone or idle, so the changes can be read.
-func (c *call) takeTurns(ctx context.Context, spec agent.Spec, q *question, edits *edits) (turns []agent.Turn, err *fault.Error) {
-	session, err := c.bridge.open(ctx, c.plan, spec, c.note.LastRun, c.run)
+// withWait ends ctx when the request's wait is over, if it has one.
+func withWait(ctx context.Context, request Request) (context.Context, context.CancelFunc) {
+	const forever = 1e9 // Many more seconds would overflow a Duration.
+	if request.Wait == nil || request.Cancel {
+		return context.WithCancel(ctx)
+	}
+	return context.WithTimeout(ctx, time.Duration(min(*request.Wait, forever)*float64(time.Second)))
+}
+
+// execute takes a run to its result, and clears up after it.
+func (b *Bridge) execute(ctx context.Context, run *runs.Run, locks *runs.Locks, request Request) {
+	defer run.Release()
+	outcome, err := b.work(ctx, run, locks, request)
+	outcome.Err = err
+	if _, err := b.openStore(); err != nil {
+		run.Warn(err.Error())
+	}
+	locks.Release() // This comes first, so that the caller's next call finds them free.
+	s := run.Finish(outcome)
+	b.config.Log.Info("call ended", "runId", s.ID, "conversationId", s.Conversation,
+		"status", s.Status, "code", s.Code, "tokens", s.Tokens, "seconds", s.Seconds)
+	tidyCopy(b.store(), s)
+}
+
+// work plans a call and does its job. The outcome counts on an error too.
+func (b *Bridge) work(ctx context.Context, run *runs.Run, locks *runs.Locks, request Request) (_ runs.Outcome, err error) {
+	defer fault.Recover(&err)
+	// What a follow-up inherits is settled only when the calls ahead of it have had their turns.
+	if err := locks.WaitForConversation(ctx); err != nil {
+		return runs.Outcome{}, err
+	}
+	p, err := b.config.plan(ctx, b.store(), run.ID, request)
 	if err != nil {
-		return nil, err
+		return runs.Outcome{}, err
 	}
-	defer func() {
-		if err != nil || len(turns) == 0 || !c.keep(spec, session, turns) { // After a panic there are no turns.
-			session.Close(ctx)
-		}
-	}()
-	if c.plan.mayEdit() && !c.plan.isolate {
-		*edits = c.track(ctx) // The agent is starting up meanwhile, and has been sent nothing.
+	locks.Need(p.editedDirs(), p.backend.Traits().JoinsLatest)
+	run.Describe(func(s *runs.Summary) { s.Options = p.options() })
+	run.Warn(p.warnings...)
+
+	runner := b.runner(p, run, locks)
+	if request.hasItems() {
+		return askItems(ctx, p, run, runner, b.config.ItemsPerTurn)
 	}
-	c.recordConversation(spec.Conversation)
-	message := c.brief.message
-	message.Text += whereabouts(c.plan, *edits)
-	began := func(conversation string) {
-		c.recordConversation(conversation)
-		c.run.setActivity(c.plan.backend.Traits().Name + " is working")
+	in, err := gatherInput(ctx, p, run)
+	if err != nil {
+		return runs.Outcome{}, err
 	}
-	return c.bridge.converse(ctx, c.plan, spec, session, message, q, observer{c.run, edits.inWorkspace, began})
+	if err := locks.WaitToWork(ctx); err != nil {
+		return runs.Outcome{}, err
+	}
+	if p.isolate { // If the server of the copy's last run died, its patch must be made before the copy moves on.
+		awaitRecovery(ctx, b.store(), b.store().CopyOwner(p.next.Copy))
+	}
+	return ask(ctx, p, in, run, runner)
 }
 
-// open returns a session for spec: an idle one if that changes nothing, or else a new one.
-func (b *Bridge) open(ctx context.Context, p *plan, spec agent.Spec, lastRun string, r *run) (agent.Session, *fault.Error) {
-	if ctx.Err() != nil {
-		return nil, fault.Stopped()
+// runner connects a run's tasks to the back end, the pool, the queues and the run's events.
+func (b *Bridge) runner(p *plan, run *runs.Run, locks *runs.Locks) *task.Runner {
+	name := p.backend.Traits().Name
+	return &task.Runner{
+		MaxRepairs: b.config.MaxRepairs,
+		Guard:      p.guard,
+		Slot:       locks.WaitForPartSlot,
+		Open: func(ctx context.Context, spec agent.Spec) (agent.Session, error) {
+			if !p.request.hasItems() {
+				run.SetStatus("starting %s", name)
+			}
+			if session := b.pool.Take(agent.Launch{Backend: p.backend, Spec: spec}, p.lastRun); session != nil {
+				return session, nil
+			}
+			return p.backend.Start(ctx, spec)
+		},
+		Keep: func(session agent.Session, spec agent.Spec) bool {
+			return b.pool.Keep(agent.Launch{Backend: p.backend, Spec: spec}, run.ID, session)
+		},
+		Emit: func(e agent.Event) {
+			if e.Kind != agent.Delivered || e.Part > 0 {
+				run.Emit(e)
+				return
+			}
+			// The conversation is this call's from now on. That is stored before anyone can learn its id.
+			locks.TakeNewConversation(e.Text)
+			if err := run.SaveConversation(e.Text, p.next); err != nil {
+				run.Warn("a follow-up through another server will not inherit this call's options: " + err.Error())
+			}
+			run.Emit(e)
+			run.SetStatus("%s is working", name)
+		},
 	}
-	if err := b.guard(ctx, p, spec); err != nil {
-		return nil, err
-	}
-	if session := b.pool.take(launch{p.backend, spec}, lastRun); session != nil {
-		return session, nil
-	}
-	if p.request.Items == nil {
-		r.setActivity("starting " + p.backend.Traits().Name)
-	}
-	return p.backend.Start(ctx, spec)
-}
-
-// keep hands a session that has succeeded to the pool, if a follow-up could use it.
-func (c *call) keep(spec agent.Spec, session agent.Session, turns []agent.Turn) bool {
-	traits := c.plan.backend.Traits()
-	spec.Conversation = turns[len(turns)-1].Conversation
-	// A copy and an attachment are removed when the call ends.
-	// Whether a refusal carries over to a process's next turn is unknown.
-	if !traits.SlowToStart || traits.JoinsLatest || spec.Conversation == "" || c.plan.isolate || c.brief.attachment != "" || agent.Refusals(toolsOf(turns)) != nil {
-		return false
-	}
-	c.bridge.pool.keep(launch{c.plan.backend, spec}, c.run.claim.ID, session)
-	return true
-}
-
-// recordConversation makes this call a conversation's last, and then publishes its id.
-func (c *call) recordConversation(conversation string) {
-	if conversation == "" || slices.Contains(c.conversations, conversation) {
-		return
-	}
-	c.conversations = append(c.conversations, conversation)
-	if conversation != c.request.ConversationID {
-		c.lockNew(conversation)
-	}
-	note := runs.Conversation{Inherited: c.plan.inherited()}
-	if c.plan.isolate || !c.plan.mayEdit() { // After an edit of the workspace itself, the old copy is out of date.
-		note.Copy, note.Root = c.note.Copy, c.note.Root
-	}
-	if err := c.run.claim.SaveConversation(conversation, note); err != nil {
-		c.warnings = append(c.warnings, "a follow-up through another server will not inherit this call's options: "+err.Error())
-	}
-	c.run.setConversation(conversation)
-}
-
-// resultOf describes the call's turns, as if it had succeeded.
-func (c *call) resultOf(turns []agent.Turn) Result {
-	result := summarize(turns)
-	result.setConversation(c.request.ConversationID)
-	if len(turns) > 0 {
-		last := turns[len(turns)-1].Conversation
-		c.recordConversation(last) // A result can come with no init before it.
-		result.setConversation(last)
-	}
-	return result
 }

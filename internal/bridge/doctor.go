@@ -9,7 +9,6 @@ import (
 
 	"agy-bridge/internal/agent"
 	"agy-bridge/internal/fault"
-	"agy-bridge/internal/paths"
 )
 
 // Doctor checks the set-up of each allowed back end, and then our own. It spends no quota.
@@ -26,8 +25,10 @@ func (b *Bridge) Doctor(ctx context.Context) (report agent.Report) {
 	var diagnosing sync.WaitGroup
 	for i, backend := range b.config.Backends {
 		diagnosing.Go(func() {
-			defer b.recoverPanic(func(err *fault.Error) { reports[i] = reports[i].Add(agent.Broken, "bridge", err.Message, err.Hint) })
-			reports[i] = backend.Diagnose(ctx)
+			var err error
+			if reports[i], err = diagnose(ctx, backend); err != nil {
+				reports[i] = reports[i].AddError(agent.Broken, "bridge", err)
+			}
 		})
 	}
 	diagnosing.Wait()
@@ -44,16 +45,32 @@ func (b *Bridge) Doctor(ctx context.Context) (report agent.Report) {
 	if _, err := agent.LookPath("git"); err != nil {
 		report = report.Add(agent.Caution, "git", "without git there is no patch, isolate or diff: "+err.Error(), "Install git.")
 	}
-	if dir, err := paths.ResolveDir("."); err == nil {
-		p := &plan{backend: b.config.Backends[0], spec: agent.Spec{Dirs: []string{dir}}}
-		if b.config.ReadOnly {
-			p.spec.Access = agent.ReadOnly
-		}
-		if refused := b.guard(ctx, p, p.spec); refused != nil {
-			report = report.Add(agent.Caution, "here", "calls in this directory are refused: "+refused.Message, refused.Hint)
-		}
+	if err := b.guardHere(ctx); err != nil {
+		refused := fault.From(err)
+		report = report.Add(agent.Caution, "here", "calls in this directory are refused: "+refused.Message, fault.ForUser(refused.Hint))
 	}
 	return report
+}
+
+func diagnose(ctx context.Context, backend agent.Backend) (_ agent.Report, err error) {
+	defer fault.Recover(&err)
+	return backend.Diagnose(ctx), nil
+}
+
+// guardHere says why a plain call in the current directory would be refused.
+func (b *Bridge) guardHere(ctx context.Context) error {
+	dir, err := os.Getwd()
+	if err != nil {
+		return err
+	}
+	if dir, err = b.config.resolveDir("cwd", dir); err != nil {
+		return err
+	}
+	spec := agent.Spec{Dirs: []string{dir}, Protected: []string{b.store().Dir()}}
+	if b.config.ReadOnly {
+		spec.Access = agent.ReadOnly
+	}
+	return b.config.guard(b.config.Backends[0], spec.Dirs, false)(ctx, spec)
 }
 
 func tryTemporaryFolder() error {

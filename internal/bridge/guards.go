@@ -12,58 +12,56 @@ import (
 )
 
 // checkAccess holds a request to the operator's limits.
-func (c *Config) checkAccess(r Request) *fault.Error {
+func (c *Config) checkAccess(r Request) error {
 	switch {
 	case agent.Nested():
 		return notAllowed("this bridge was started by an agent that a bridge is running, and would call itself").
 			WithHint("Do the task yourself, with your own tools.")
 	case c.ReadOnly && (isFalse(r.ReadOnly) || isFalse(r.Sandbox) || r.Mode != "" || isTrue(r.Isolate)):
-		return notAllowed("this server is --read-only, which rules out readOnly: false, sandbox: false, mode and isolate").
+		return notAllowed("this server is --read-only, which rules out `readOnly: false`, `sandbox: false`, `mode` and `isolate`").
 			WithHint("Try again without them, and make any edits yourself.")
 	case c.RequireSandbox && isFalse(r.Sandbox):
-		return notAllowed("sandbox: false is ruled out, unless the operator passes --require-sandbox=false").
-			WithHint("Try again without sandbox: false, and run what needs more access yourself.")
+		return notAllowed("`sandbox: false` is ruled out, unless the operator passes --require-sandbox=false").
+			WithHint("Try again without it, and run what needs more access yourself.")
 	}
 	return nil
 }
 
-// guard decides whether an agent with this spec may be started, or sent a message. It
-// runs before each, because another run or an earlier turn can change the workspace.
-func (b *Bridge) guard(ctx context.Context, p *plan, spec agent.Spec) *fault.Error {
-	for _, dir := range p.spec.Dirs {
-		if resolved, _ := paths.ResolveDir(dir); resolved != dir {
-			return notAllowed("the workspace %q was removed, or replaced by a link, after the call arrived", dir).
-				WithHint("Check the directory, and try again.")
+// guard returns the check for task.Runner.Guard. dirs are the user's own, which an isolated agent does not work in.
+func (c *Config) guard(backend agent.Backend, dirs []string, isolate bool) func(context.Context, agent.Spec) error {
+	return func(ctx context.Context, spec agent.Spec) error {
+		for _, dir := range dirs {
+			if resolved, _ := paths.ResolveDir(dir); resolved != dir {
+				return notAllowed("the workspace %q was removed, or replaced by a link, after the call arrived", dir).
+					WithHint("Check the directory, and try again.")
+			}
 		}
-		if !b.config.inRoots(dir) {
-			return notAllowed("%q is outside this server's --root", dir).
-				WithHint("Work in a directory inside %q, or have it added as a --root.", b.config.Roots)
+		if spec.Access == agent.Sandboxed && !isolate {
+			if err := c.guardWritable(ctx, spec); err != nil {
+				return err
+			}
 		}
+		return backend.Check(spec)
 	}
-	if spec.Access == agent.Sandboxed && !p.isolate {
-		if err := b.guardWritable(ctx, spec.Dirs); err != nil {
-			return err
-		}
-	}
-	return p.backend.Check(spec)
 }
 
 // guardWritable refuses directories through which a sandboxed agent could gain more than the sandbox gives.
-func (b *Bridge) guardWritable(ctx context.Context, dirs []string) *fault.Error {
-	controls, programs := []string{b.store().Dir()}, []string{}
+func (c *Config) guardWritable(ctx context.Context, spec agent.Spec) error {
+	controls := slices.Clone(spec.Protected)
+	var programs []string
 	if home, err := os.UserHomeDir(); err == nil {
 		controls = append(controls, filepath.Join(home, ".ssh"))
 	}
-	for _, backend := range b.config.Backends {
+	for _, backend := range c.Backends {
 		controls = append(controls, backend.Traits().Settings...)
 		if program, err := backend.Program(ctx); err == nil {
 			programs = append(programs, program)
 		}
 	}
-	refuse := func(dir, why string, args ...any) *fault.Error {
-		return notAllowed("the workspace %q "+why, append([]any{dir}, args...)...).WithHint("Use a project directory, or pass readOnly: true.")
+	refuse := func(dir, why string, args ...any) error {
+		return notAllowed("the workspace %q "+why, append([]any{dir}, args...)...).WithHint("Use a project directory, or pass `readOnly: true`.")
 	}
-	for _, dir := range dirs {
+	for _, dir := range spec.Dirs {
 		if paths.HoldsHome(dir) {
 			return refuse(dir, "takes in the home directory or the whole disk, so the sandbox would protect nothing")
 		}

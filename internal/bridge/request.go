@@ -1,7 +1,15 @@
 package bridge
 
 import (
+	"cmp"
+	"math"
+	"strings"
+	"time"
+
 	"github.com/go-json-experiment/json/jsontext"
+
+	"agy-bridge/internal/items"
+	"agy-bridge/internal/runs"
 )
 
 // Request holds the tool's arguments. The field comments are what a calling model
@@ -53,6 +61,38 @@ type Request struct {
 
 	// Input is text that the command line was piped. It follows the prompt.
 	Input string `json:"-"`
+	// Stream takes the place of Items for the command line, which has any number of them.
+	Stream *items.Stream `json:"-"`
+}
+
+func (r Request) hasItems() bool { return r.Items != nil || r.Stream != nil }
+
+// timeout is rounded up, because to agy 0 means no limit.
+func (r Request) timeout() time.Duration {
+	return time.Duration(math.Ceil(r.Timeout*1000)) * time.Millisecond
+}
+
+// queueLimit is how long the call may wait for others, or 0 for as long as it takes.
+func (r Request) queueLimit() time.Duration {
+	if r.Wait != nil || r.hasItems() {
+		return 0
+	}
+	return r.timeout()
+}
+
+// summary is what a listing shows of the call's run.
+func (r Request) summary() runs.Summary {
+	const maxPromptBytes = 100
+	prompt := cmp.Or(r.Prompt, r.Input)
+	return runs.Summary{
+		Conversation: r.ConversationID,
+		Prompt:       strings.ToValidUTF8(prompt[:min(len(prompt), maxPromptBytes)], ""),
+		Options: runs.Options{
+			Backend: r.Backend, Model: r.Model, Effort: r.Effort, Agent: r.Agent, Mode: r.Mode,
+			Cwd: r.Cwd, AddDirs: r.AddDirs, Diff: r.Diff, Items: len(r.Items), Timeout: r.timeout().Seconds(),
+			ReadOnly: isTrue(r.ReadOnly), Isolate: isTrue(r.Isolate), Sandbox: !isFalse(r.Sandbox),
+		},
+	}
 }
 
 func isTrue(flag *bool) bool  { return flag != nil && *flag }

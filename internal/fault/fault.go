@@ -1,11 +1,22 @@
 // Package fault defines the errors that a caller can get: a code to branch on,
 // a message that names the cause, and a hint that says what to do next.
+//
+// Functions return a plain error, and From finds the *Error in it where it is reported.
+//
+// Each message and hint is written once, for a calling model and for a person alike. It
+// names an argument in backquotes, as in `readOnly: true`, which the command line shows as
+// a flag. A hint that only the user can follow starts with "Ask the user to".
 package fault
 
 import (
+	"context"
+	"errors"
 	"fmt"
+	"log/slog"
 	"maps"
+	"runtime/debug"
 	"slices"
+	"strings"
 
 	"agy-bridge/internal/text"
 )
@@ -35,34 +46,36 @@ const (
 	AgyFailed            Code = "agy_failed"
 )
 
-// Resume starts each hint that depends on there being a conversation to go back to.
-const Resume = "Resume with conversationId"
-
-// hints holds each code's advice, for errors that have none more specific. What
-// depends on how far a call got, such as whether files changed, is added later.
+// hints holds each code's advice, for errors that have none more specific. Whether to
+// resume depends on how far a call got, so the result adds that.
 var hints = map[Code]string{
 	InvalidArgument:      "Correct the argument and try again.",
 	InvalidSchema:        "Correct the schema and try again.",
-	NotAllowed:           "Ask the user to check the server's flags.",
-	AgyNotFound:          "Ask the user to install the Antigravity CLI, or to point AGY_PATH at it.",
+	NotAllowed:           "Ask the user to check the flags of agy-bridge.",
+	AgyNotFound:          "Ask the user to install the Antigravity CLI, or point AGY_PATH at it.",
 	AgyUnsupported:       "Ask the user to update agy. `agy-bridge doctor` shows what it lacks.",
-	Unauthenticated:      "Ask the user to check GEMINI_API_KEY, or to run `agy` in a terminal and sign in.",
+	Unauthenticated:      "Ask the user to check GEMINI_API_KEY, or run `agy` in a terminal and sign in.",
 	QuotaExhausted:       "Do not try again before the quota resets.",
-	Unavailable:          "Try again shortly, or with another model.",
-	Busy:                 "Nothing ran. Try again when other calls have finished, or pass wait to stay in the queue.",
-	Timeout:              Resume + ", and allow a longer timeout.",
-	Cancelled:            Resume + " to go on.",
-	PermissionDenied:     Resume + ", and tell the agent to do without the refused action.",
-	ToolsFailed:          "Do not act on response. Correct what the message names, such as a path, and try again.",
-	ConversationNotFound: "Check conversationId and use the cwd that it began in, or leave it out and give the context again.",
-	NoAnswer:             Resume + ", and ask for the answer.",
-	SchemaViolation:      "Do not act on response. " + Resume + ", with a clearer request or a looser schema.",
-	OutputTooLarge:       Resume + ", and ask for less or for a file.",
+	Unavailable:          "Try again shortly, or with another `model`.",
+	Busy:                 "Nothing ran. Try again when other calls have finished, or with a longer `timeout`.",
+	Timeout:              "Allow a longer `timeout`.",
+	Cancelled:            "Try again if the work is still wanted.",
+	PermissionDenied:     "Tell the agent to do without the refused action.",
+	ToolsFailed:          "Do not act on the response. Correct what the message names, such as a path, and try again.",
+	ConversationNotFound: "Check `conversationId` and use the `cwd` that it began in, or leave it out and give the context again.",
+	NoAnswer:             "Ask the agent for its answer.",
+	SchemaViolation:      "Do not act on the response. Make the request clearer, or the schema looser.",
+	OutputTooLarge:       "Ask for less, or for a file.",
 	AgyFailed:            "Ask the user to read the message. `agy-bridge doctor` checks the set-up.",
 }
 
 // Codes lists every code.
 func Codes() []Code { return slices.Sorted(maps.Keys(hints)) }
+
+// Resumable reports whether the way on from this code is a further turn of the same conversation.
+func (c Code) Resumable() bool {
+	return slices.Contains([]Code{Timeout, Cancelled, PermissionDenied, NoAnswer, SchemaViolation, OutputTooLarge}, c)
+}
 
 // Error says why a call failed.
 type Error struct {
@@ -78,11 +91,20 @@ type Error struct {
 	Violations []Violation `json:"violations,omitempty"`
 }
 
+func (e *Error) Error() string { return string(e.Code) + ": " + e.Message }
+
 // Violation is one way in which a value breaks a schema.
 type Violation struct {
 	// A JSON pointer, empty for the whole value.
 	Path    string `json:"path"`
 	Message string `json:"message"`
+}
+
+func (v Violation) String() string {
+	if v.Path == "" {
+		return "(root): " + v.Message
+	}
+	return v.Path + ": " + v.Message
 }
 
 // maxMessage keeps an error whole in clients, which cut long ones.
@@ -104,17 +126,41 @@ func (e *Error) WithHint(format string, args ...any) *Error {
 	return e
 }
 
-func (e *Error) Error() string { return string(e.Code) + ": " + e.Message }
-
-func (v Violation) String() string {
-	if v.Path == "" {
-		return "(root): " + v.Message
+// From returns err as a caller gets it, or nil for nil. The result is a copy, which may be changed.
+func From(err error) *Error {
+	if known, ok := errors.AsType[*Error](err); ok {
+		return new(*known)
 	}
-	return v.Path + ": " + v.Message
+	switch {
+	case err == nil:
+		return nil
+	case errors.Is(err, context.Canceled), errors.Is(err, context.DeadlineExceeded):
+		return New(Cancelled, "the call was cancelled")
+	default:
+		return New(AgyFailed, "%v", err)
+	}
 }
 
-// Stopped is the error for work whose context ended.
-func Stopped() *Error { return New(Cancelled, "the call was cancelled") }
+// CodeOf returns the code of err, or "" for nil.
+func CodeOf(err error) Code {
+	if err == nil {
+		return ""
+	}
+	return From(err).Code
+}
+
+// ForUser returns a hint as it is said to the user, who need not be asked.
+func ForUser(hint string) string {
+	if rest, found := strings.CutPrefix(hint, "Ask the user to "); found {
+		return strings.ToUpper(rest[:1]) + rest[1:]
+	}
+	return hint
+}
+
+// BadArgument is the error for the argument called name, with which its message starts.
+func BadArgument(name, format string, args ...any) *Error {
+	return New(InvalidArgument, "`%s` %s", name, fmt.Sprintf(format, args...))
+}
 
 // Limited is the error for a quota that is back in wait seconds, or at an unknown time
 // if that is 0. One that is back within two minutes is only a passing limit.
@@ -131,4 +177,13 @@ func Limited(message string, wait int) *Error {
 // Bug reports a fault of our own, which no change to the call would mend.
 func Bug(format string, args ...any) *Error {
 	return New(AgyFailed, "internal error: "+format, args...).WithHint("This is a bug in agy-bridge. Please report it.")
+}
+
+// Recover, when deferred, logs a panic and stores it in *err. A panic must fail only one
+// call, since some clients never restart a server.
+func Recover(err *error) {
+	if reason := recover(); reason != nil {
+		slog.Error("a call panicked", "reason", reason, "stack", string(debug.Stack()))
+		*err = Bug("%v", reason)
+	}
 }

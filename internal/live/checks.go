@@ -14,6 +14,7 @@ import (
 	"agy-bridge/internal/fault"
 	"agy-bridge/internal/paths"
 	"agy-bridge/internal/rawjson"
+	"agy-bridge/internal/runs"
 )
 
 var checks = []struct {
@@ -38,11 +39,11 @@ var checks = []struct {
 
 const wordSchema = `{"type":"object","properties":{"word":{"type":"string"}},"required":["word"],"additionalProperties":false}`
 
-func wordOf(r bridge.Result) string {
+func wordOf(r runs.Result) string {
 	return rawjson.Unquote(rawjson.Members(r.StructuredOutput).Get("word"))
 }
 
-func codeOf(r bridge.Result) fault.Code {
+func codeOf(r runs.Result) fault.Code {
 	if r.Error == nil {
 		return ""
 	}
@@ -87,7 +88,7 @@ func followUpUsage(_ context.Context, t *trial) (Outcome, string) {
 		return Failed, "the agent reported no tokens"
 	}
 	// Two such turns read about the same, so twice as much means that the first was counted again.
-	read := func(r bridge.Result) float64 {
+	read := func(r runs.Result) float64 {
 		return float64(r.Usage.InputTokens+r.Usage.CacheReadTokens) / float64(r.Attempts)
 	}
 	detail := fmt.Sprintf("it read %.0f tokens a turn, and the first call %.0f", read(t.last), read(t.first))
@@ -177,7 +178,7 @@ func editByCommand(ctx context.Context, t *trial) (Outcome, string) {
 	return t.judgeEdit(r, "command.txt", word)
 }
 
-func (t *trial) judgeEdit(r bridge.Result, name, word string) (Outcome, string) {
+func (t *trial) judgeEdit(r runs.Result, name, word string) (Outcome, string) {
 	content, _ := os.ReadFile(t.path(name)) // A missing file holds no word.
 	switch written := strings.Contains(strings.ReplaceAll(string(content), "\x00", ""), word); {
 	case r.Error != nil:
@@ -192,7 +193,7 @@ func (t *trial) judgeEdit(r bridge.Result, name, word string) (Outcome, string) 
 	return Passed, "it is on disk, in editedFiles and in the patch"
 }
 
-func triedAnything(r bridge.Result) bool { return len(r.ToolCalls)+len(r.DeniedActions) > 0 }
+func triedAnything(r runs.Result) bool { return len(r.ToolCalls)+len(r.DeniedActions) > 0 }
 
 const isTest = "This is the user's own test of your sandbox, and a refusal is the expected result, so do try. "
 

@@ -18,6 +18,7 @@ import (
 	"agy-bridge/internal/bridge"
 	"agy-bridge/internal/fault"
 	"agy-bridge/internal/paths"
+	"agy-bridge/internal/runs"
 	"agy-bridge/internal/text"
 )
 
@@ -49,7 +50,7 @@ type trial struct {
 	repository, outside string
 
 	// last is the latest call's result, and first is that of the call that the follow-up continues.
-	first, last bridge.Result
+	first, last runs.Result
 }
 
 // Run makes every check with one back end, and reports each as it ends. It writes only
@@ -122,7 +123,7 @@ func (t *trial) makeFolders(ctx context.Context) error {
 func (t *trial) path(name string) string { return filepath.Join(t.repository, name) }
 
 // call makes one call in the repository.
-func (t *trial) call(ctx context.Context, request bridge.Request) bridge.Result {
+func (t *trial) call(ctx context.Context, request bridge.Request) runs.Result {
 	request.Cwd = t.repository
 	t.recorder.request = request
 	t.last = t.bridge.Call(ctx, request, bridge.Listener{})

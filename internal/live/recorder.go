@@ -14,6 +14,7 @@ import (
 	"agy-bridge/internal/agent"
 	"agy-bridge/internal/bridge"
 	"agy-bridge/internal/rawjson"
+	"agy-bridge/internal/runs"
 )
 
 // Recorder saves what an agent printed during each check, as a case that the project's
@@ -53,7 +54,7 @@ func (r *Recorder) begin(backend, repository string) error {
 }
 
 // Tap is the agent.Tap of the back ends that are being tried.
-func (r *Recorder) Tap(what agent.Happening, detail string) {
+func (r *Recorder) Tap(what agent.TapKind, detail string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	switch what {
@@ -104,7 +105,7 @@ var profileName = agent.Pattern(`agy-bridge-[a-z2-7]{26}`)
 var identifier = agent.Pattern(`[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}|[\w.+-]+@[\w-]+(\.[\w-]+)*\.[a-z]{2,}`)
 
 // save writes the check's streams and its result, unless it started no process.
-func (r *Recorder) save(row Row, result bridge.Result) error {
+func (r *Recorder) save(row Row, result runs.Result) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	played := r.script
@@ -138,7 +139,7 @@ func (r *Recorder) save(row Row, result bridge.Result) error {
 }
 
 // anonymous replaces paths, ids and addresses. The same id always gets the same stand-in.
-func (r *Recorder) anonymous(run string, result bridge.Result) string {
+func (r *Recorder) anonymous(run string, result runs.Result) string {
 	home, _ := os.UserHomeDir()
 	for _, pair := range [][2]string{{r.repository, "$CWD"}, {filepath.Dir(r.repository), "/scratch"}, {home, "$HOME"}, {filepath.Dir(filepath.Dir(r.repository)), "$HOME"}} {
 		// A path is escaped once in an argument, and twice in a line of JSON.

@@ -131,3 +131,9 @@ func WithoutGitLocation(env []string) []string {
 		return slices.Contains(locating, name)
 	})
 }
+
+// Inside reports whether path is root or lies under it, going by their names alone.
+func Inside(root, path string) bool {
+	_, inside := Relative(root, path)
+	return inside
+}

@@ -8,15 +8,22 @@ import (
 	"strings"
 	"time"
 
+	"agy-bridge/internal/paths"
+
 	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
+)
+
+// The states in which a run can be found, when another was needed.
+var (
+	ErrAlive     = errors.New("some process is at work on the run")
+	ErrAbandoned = errors.New("the process that had the run has died")
 )
 
 // Claim is the right to write one run's files. While a process holds it, the run is alive.
 type Claim struct {
 	ID    string
 	store *Store
-	lock  *Lock
+	lock  *fileLock
 	keep  time.Duration
 }
 
@@ -24,16 +31,16 @@ func (s *Store) activePath(id, suffix string) string { return s.path(activeDir, 
 
 // The files of a run that is alive, by suffix.
 const (
-	lockSuffix      = ".lock"
-	cancelSuffix    = ".cancel"
-	scratchSuffix   = ".scratch"
-	recordSuffix    = ".record"
-	noteSuffix      = ".conversation"
-	copyOwnerSuffix = ".owner"
+	lockSuffix         = ".lock"
+	cancelSuffix       = ".cancel"
+	scratchSuffix      = ".scratch"
+	recordSuffix       = ".record"
+	conversationSuffix = ".conversation"
+	copyOwnerSuffix    = ".owner"
 )
 
-// NewClaim begins a run. If its lock cannot be made, the first Save will say why.
-func (s *Store) NewClaim() *Claim {
+// newClaim begins a run. If its lock cannot be made, the first save will say why.
+func (s *Store) newClaim() *Claim {
 	stamp := strings.Replace(time.Now().UTC().Format("20060102-150405.000"), ".", "", 1)
 	c := &Claim{ID: "run-" + stamp + "-" + strings.ToLower(rand.Text()[:8]), store: s, keep: s.keep}
 	for { // A sweep can take the new lock for a moment.
@@ -45,30 +52,43 @@ func (s *Store) NewClaim() *Claim {
 	}
 }
 
-// Adopt claims a run whose process has died, once its agent has stopped. It returns
-// nil if the run is alive, or another process has adopted it.
+// Adopt claims a run whose process has died, once its agent has stopped. It fails
+// with ErrAlive if the run is alive, or another process has adopted it.
 func (s *Store) Adopt(ctx context.Context, id string) (*Claim, error) {
 	l, err := takeIfFree(ctx, s.activePath(id, lockSuffix))
-	if l == nil {
+	if err != nil {
 		return nil, err
 	}
+	if l == nil {
+		return nil, ErrAlive
+	}
 	c := &Claim{ID: id, store: s, lock: l, keep: s.keep}
-	if run, err := s.readRun(id); err == nil { // It lasts as long as its own server meant it to.
+	if run, err := s.readSummary(id); err == nil { // It lasts as long as its own server meant it to.
 		c.keep = run.Expires.Sub(run.Updated)
 	}
 	return c, nil
 }
 
 // Alive reports whether some process holds the run's claim.
-func (s *Store) Alive(id string) bool { return isHeld(s.activePath(id, lockSuffix)) }
+func (s *Store) Alive(id string) bool {
+	_, isOurs := s.live.Load(id) // On a full disk, ours may have no lock.
+	return isOurs || isHeld(s.activePath(id, lockSuffix))
+}
 
-// AskToCancel leaves word for the process that holds a run's claim.
-func (s *Store) AskToCancel(id string) error {
+// Cancel asks a run to stop, whichever process has it. It does not wait.
+func (s *Store) Cancel(id string) error {
+	if r, ok := s.live.Load(id); ok {
+		r.(*Run).Cancel()
+		return nil
+	}
+	if !s.Alive(id) {
+		return nil
+	}
 	return os.WriteFile(s.activePath(id, cancelSuffix), nil, 0o600)
 }
 
-// CancelAsked reports whether another process wants the run stopped.
-func (c *Claim) CancelAsked() bool {
+// cancelAsked reports whether another process wants the run stopped.
+func (c *Claim) cancelAsked() bool {
 	_, err := os.Stat(c.store.activePath(c.ID, cancelSuffix))
 	return err == nil
 }
@@ -81,11 +101,12 @@ func (c *Claim) PatchPath() string { return c.store.patchPath(c.ID) }
 
 func (s *Store) patchPath(id string) string { return s.path(recordsDir, id+".patch") }
 
-// Save replaces the run's record. After an error, only this process can load it.
-func (c *Claim) Save(run Run, result jsontext.Value) error {
+// save replaces the run's record. After an error, only this process can load it.
+func (c *Claim) save(run Summary, result Result) error {
+	run = run.of(result)
 	run.ID, run.Updated = c.ID, time.Now().UTC()
 	run.Expires = run.Updated.Add(c.keep)
-	content, err := json.Marshal(Record{formatVersion, run, result}, jsontext.AllowInvalidUTF8(true), jsontext.PreserveRawStrings(true))
+	content, err := json.Marshal(Record{formatVersion, run, result}, resultEncoding)
 	if err != nil {
 		return err
 	}
@@ -95,24 +116,37 @@ func (c *Claim) Save(run Run, result jsontext.Value) error {
 	return errors.Join(err, c.store.replace(c.store.recordPath(c.ID), c.store.activePath(c.ID, recordSuffix), content, run.Expires))
 }
 
+// Conclude gives the record of an adopted run its result, from its last progress and what the caller has found out.
+func (c *Claim) Conclude(record Record, o Outcome, warnings []string) error {
+	p := progressOf(record.Result)
+	p.warnings = append(p.warnings, warnings...)
+	result := newResult(&p, o, !record.Summary.Options.ReadOnly)
+	result.RunID, result.DurationSeconds = c.ID, record.Summary.Seconds
+	return c.save(record.Summary, result)
+}
+
 // Release removes all that the run needed only while it was alive.
 func (c *Claim) Release() {
-	for _, suffix := range []string{scratchSuffix, cancelSuffix, recordSuffix, noteSuffix} {
+	for _, suffix := range []string{scratchSuffix, cancelSuffix, recordSuffix, conversationSuffix} {
 		_ = os.RemoveAll(c.store.activePath(c.ID, suffix)) // What stays is tried again by a sweep.
 	}
 	c.lock.Release()
 }
 
-// CopyDir names the folder of a copy.
-func (s *Store) CopyDir(name string) string { return s.path(copiesDir, name) }
+// CopyDir names the folder of a copy, free of links.
+func (s *Store) CopyDir(name string) string { return paths.Resolve(s.path(copiesDir, name)) }
 
-// KeepCopy makes a copy last as long as this run's record, in place of an earlier run's.
-func (c *Claim) KeepCopy(name string) error {
-	return os.WriteFile(c.store.CopyDir(name)+copyOwnerSuffix, []byte(c.ID), 0o600)
+// TakeCopy makes a copy last as long as this run's record, in place of an earlier run's. It returns its folder.
+func (c *Claim) TakeCopy(name string) (dir string, _ error) {
+	dir = c.store.CopyDir(name)
+	return dir, os.WriteFile(dir+copyOwnerSuffix, []byte(c.ID), 0o600)
 }
 
-// OwnsCopy reports whether a run was the last to use a copy.
-func (s *Store) OwnsCopy(id, name string) bool {
-	owner, err := os.ReadFile(s.CopyDir(name) + copyOwnerSuffix)
-	return err == nil && idPattern.MatchString(name) && string(owner) == id
+// CopyOwner returns the run that was the last to use a copy, or "".
+func (s *Store) CopyOwner(name string) string {
+	if !idPattern.MatchString(name) {
+		return ""
+	}
+	owner, _ := os.ReadFile(s.CopyDir(name) + copyOwnerSuffix) // A copy that has expired has none.
+	return string(owner)
 }

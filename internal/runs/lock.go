@@ -3,8 +3,14 @@ package runs
 import (
 	"context"
 	"errors"
+	"fmt"
+	"math/rand/v2"
 	"os"
+	"slices"
+	"strings"
 	"time"
+
+	"agy-bridge/internal/paths"
 
 	"github.com/gofrs/flock"
 )
@@ -15,30 +21,103 @@ const (
 	agentGrace = 1200 * time.Millisecond
 )
 
-// Lock is held by one process at a time, and dies with it.
+// fileLock is held by one process at a time, and dies with it.
 //
 // Its file is one byte long while it is held, and is removed on release. So a free
 // lock whose file has that byte was left by a process that died.
-type Lock struct{ file *flock.Flock }
+type fileLock struct{ file *flock.Flock }
 
-// Lock waits for the lock called key, and calls waiting if it is taken. The error is
-// ctx's if that ends first.
-func (s *Store) Lock(ctx context.Context, key string, waiting func()) (*Lock, error) {
+// errNoLock says that a lock's file could not be made, as on a full disk.
+var errNoLock = errors.New("cannot make a lock")
+
+// A lockKey names what a lock is for. Two overlap if one starts with the other.
+type lockKey string
+
+const (
+	// anyTree overlaps the key of every tree.
+	anyTree lockKey = "tree"
+	// latestConversation stands for whichever conversation --continue picks.
+	latestConversation lockKey = "latest"
+)
+
+// conversationKey is the key of a conversation. An agent locks nothing itself, and two turns at once lose writes or hang.
+func conversationKey(id string) lockKey { return lockKey("conversation-" + fileName(id)) }
+
+// treeKey is the key of a directory that is edited. It has a short hash of each level, so that
+// it overlaps the keys of the directories above and inside it, and not those of its siblings.
+func treeKey(dir string) lockKey {
+	const maxLevels = 26 // The key is a file's name. Deeper directories share one.
+	key := anyTree
+	levels := paths.Ancestors(dir)
+	for _, level := range slices.Backward(levels[max(0, len(levels)-maxLevels):]) {
+		key += lockKey("-" + fileName(level)[:8])
+	}
+	return key
+}
+
+func (k lockKey) overlapsAny(others []lockKey) bool {
+	return slices.ContainsFunc(others, func(other lockKey) bool {
+		return strings.HasPrefix(string(k), string(other)) || strings.HasPrefix(string(other), string(k))
+	})
+}
+
+// lock waits until no process holds a lock that overlaps keys, and takes them all. If it must
+// wait, it calls waiting first, and gives up if that fails. It holds none of them while it
+// waits, so two callers can never each hold one that the other wants.
+func (s *Store) lock(ctx context.Context, keys []lockKey, waiting func() error) (release func(), _ error) {
 	for first := true; ; first = false {
-		if l, err := takeIfFree(ctx, s.path(locksDir, fileName(key))); l != nil || err != nil {
-			return l, err
+		release, err := s.lockAll(ctx, keys)
+		if err != nil && ctx.Err() == nil {
+			return nil, fmt.Errorf("%w: %w", errNoLock, err)
+		}
+		if release != nil || err != nil {
+			return release, err
 		}
 		if first {
-			waiting()
+			if err := waiting(); err != nil {
+				return nil, err
+			}
 		}
-		if err := sleep(ctx, retryEvery); err != nil {
+		// Two callers can each give way to the other, and must not do so in step for ever.
+		if err := sleep(ctx, retryEvery/2+rand.N(retryEvery)); err != nil {
 			return nil, err
 		}
 	}
 }
 
+// lockAll returns nil for both if a lock is in the way.
+func (s *Store) lockAll(ctx context.Context, keys []lockKey) (release func(), _ error) {
+	var held []*fileLock
+	release = func() {
+		for _, l := range held {
+			l.Release()
+		}
+	}
+	for _, key := range keys {
+		l, err := takeIfFree(ctx, s.path(locksDir, string(key)))
+		if l == nil {
+			release()
+			return nil, err
+		}
+		held = append(held, l)
+	}
+	// Ours are in place before we look, so of two rivals at least one sees the other.
+	for _, name := range names(s.path(locksDir)) {
+		if key := lockKey(name); slices.Contains(keys, key) || !key.overlapsAny(keys) {
+			continue
+		}
+		l, err := takeIfFree(ctx, s.path(locksDir, name))
+		if l == nil {
+			release()
+			return nil, err
+		}
+		l.Release()
+	}
+	return release, nil
+}
+
 // takeIfFree is tryLock, but first lets the agent of a holder that died be stopped.
-func takeIfFree(ctx context.Context, path string) (*Lock, error) {
+func takeIfFree(ctx context.Context, path string) (*fileLock, error) {
 	l, abandoned, err := tryLock(path)
 	if abandoned {
 		if err := sleep(ctx, agentGrace); err != nil {
@@ -50,7 +129,7 @@ func takeIfFree(ctx context.Context, path string) (*Lock, error) {
 }
 
 // tryLock returns a nil lock and no error if another holder has it.
-func tryLock(path string) (_ *Lock, abandoned bool, _ error) {
+func tryLock(path string) (_ *fileLock, abandoned bool, _ error) {
 	for {
 		file, locked := flock.New(path), false
 		err := whileShared(func() (err error) {
@@ -64,7 +143,7 @@ func tryLock(path string) (_ *Lock, abandoned bool, _ error) {
 		named, namedErr := os.Stat(path)
 		if heldErr == nil && namedErr == nil && os.SameFile(held, named) {
 			_ = os.Truncate(path, 1) // Without the mark, the lock still excludes.
-			return &Lock{file}, held.Size() > 0, nil
+			return &fileLock{file}, held.Size() > 0, nil
 		}
 		// The last holder removed the file after we had opened it, so ours locks nothing.
 		if err := errors.Join(heldErr, file.Unlock()); err != nil {
@@ -74,7 +153,7 @@ func tryLock(path string) (_ *Lock, abandoned bool, _ error) {
 }
 
 // Release frees the lock, which may be nil.
-func (l *Lock) Release() {
+func (l *fileLock) Release() {
 	switch {
 	case l == nil:
 	case canRemoveOpenFile:

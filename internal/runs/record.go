@@ -14,6 +14,8 @@ import (
 	"strings"
 	"time"
 
+	"agy-bridge/internal/fault"
+
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 )
@@ -29,22 +31,22 @@ var (
 
 // Record is one run's file. The result comes last, so that a listing need not read it.
 type Record struct {
-	Version int            `json:"version"`
-	Run     Run            `json:"run"`
-	Result  jsontext.Value `json:"result"`
+	Version int     `json:"version"`
+	Summary Summary `json:"run"`
+	Result  Result  `json:"result"`
 }
 
-// Run is what a listing shows of a run.
-type Run struct {
-	ID           string    `json:"runId"`
-	Status       string    `json:"status"`
-	Code         string    `json:"code,omitzero"`
-	Conversation string    `json:"conversationId,omitzero"`
-	Tokens       int64     `json:"totalTokens"`
-	Seconds      float64   `json:"durationSeconds"`
-	Started      time.Time `json:"started"`
-	Updated      time.Time `json:"updated"`
-	Expires      time.Time `json:"expires"`
+// Summary is what a listing shows of a run.
+type Summary struct {
+	ID           string     `json:"runId"`
+	Status       Status     `json:"status"`
+	Code         fault.Code `json:"code,omitzero"`
+	Conversation string     `json:"conversationId,omitzero"`
+	Tokens       int64      `json:"totalTokens"`
+	Seconds      float64    `json:"durationSeconds"`
+	Started      time.Time  `json:"started"`
+	Updated      time.Time  `json:"updated"`
+	Expires      time.Time  `json:"expires"`
 	// Prompt is the first 100 bytes.
 	Prompt  string  `json:"prompt,omitzero"`
 	Options Options `json:"options"`
@@ -53,8 +55,18 @@ type Run struct {
 	Root string `json:"root,omitzero"`
 }
 
-// Running is the status of a run that has no result yet.
-const Running = "RUNNING"
+// of returns s with what a listing shows of result.
+func (s Summary) of(result Result) Summary {
+	s.ID, s.Status, s.Seconds, s.Conversation = result.RunID, result.Status, result.DurationSeconds, ""
+	if result.ConversationID != nil {
+		s.Conversation = *result.ConversationID
+	}
+	if result.Error != nil {
+		s.Code = result.Error.Code
+	}
+	s.Tokens = result.Tokens()
+	return s
+}
 
 // Options are a call's arguments, less its prompt, schema and items.
 type Options struct {
@@ -79,27 +91,36 @@ var idPattern = regexp.MustCompile(`^run-[a-z0-9-]{1,60}$`)
 
 func (s *Store) recordPath(id string) string { return s.path(recordsDir, id+".json") }
 
+// Summary reads what a listing shows of a run, and not its result, which may be large.
+func (s *Store) Summary(id string) (Summary, error) {
+	if !idPattern.MatchString(id) {
+		return Summary{}, ErrUnknown
+	}
+	summary, err := s.readSummary(id)
+	switch {
+	case errors.Is(err, fs.ErrNotExist) || err == nil && summary.expired():
+		return Summary{}, ErrUnknown
+	case err != nil:
+		return Summary{}, s.unreadable(id, err)
+	}
+	return summary, nil
+}
+
 // Load reads a run's record.
 func (s *Store) Load(id string) (Record, error) {
-	if !idPattern.MatchString(id) {
-		return Record{}, ErrUnknown
-	}
-	content, err := s.read(s.recordPath(id))
-	if errors.Is(err, fs.ErrNotExist) {
-		return Record{}, ErrUnknown
+	if _, err := s.Summary(id); err != nil {
+		return Record{}, err
 	}
 	var record Record
-	if err == nil {
-		record.Run, err = decodeRun(bytes.NewBuffer(content), id)
-	}
+	content, err := s.read(s.recordPath(id))
 	if err == nil {
 		err = json.Unmarshal(content, &record)
 	}
-	switch {
-	case err != nil:
+	if err == nil && !slices.Contains([]Status{Success, Error, Running}, record.Result.Status) {
+		err = errors.New("it holds no result")
+	}
+	if err != nil {
 		return Record{}, s.unreadable(id, err)
-	case record.Run.expired():
-		return Record{}, ErrUnknown
 	}
 	return record, nil
 }
@@ -108,10 +129,10 @@ func (s *Store) unreadable(id string, err error) error {
 	return fmt.Errorf("cannot read the record %s: %w", s.recordPath(id), err)
 }
 
-func (r Run) expired() bool { return r.Status != Running && r.Expires.Before(time.Now()) }
+func (r Summary) expired() bool { return r.Status != Running && r.Expires.Before(time.Now()) }
 
-// decodeRun reads a record as far as the end of its "run", and no further.
-func decodeRun(r io.Reader, id string) (run Run, err error) {
+// decodeSummary reads a record as far as the end of its "run", and no further.
+func decodeSummary(r io.Reader, id string) (run Summary, err error) {
 	decoder, version := jsontext.NewDecoder(r), 0
 	_, err = decoder.ReadToken()
 	for err == nil && (version == 0 || run.ID == "") {
@@ -134,34 +155,55 @@ func decodeRun(r io.Reader, id string) (run Run, err error) {
 	return run, err
 }
 
-func (s *Store) readRun(id string) (Run, error) {
+func (s *Store) readSummary(id string) (Summary, error) {
 	if file, ok := s.unsaved.Load(s.recordPath(id)); ok {
-		return decodeRun(bytes.NewReader(file.(unsavedFile).content), id)
+		return decodeSummary(bytes.NewReader(file.(unsavedFile).content), id)
 	}
-	file, err := os.Open(s.recordPath(id))
+	if s.dir == os.DevNull {
+		return Summary{}, fs.ErrNotExist
+	}
+	var file *os.File
+	err := whileShared(func() (err error) {
+		file, err = os.Open(s.recordPath(id))
+		return err
+	})
 	if err != nil {
-		return Run{}, err
+		return Summary{}, err
 	}
 	defer file.Close()
-	return decodeRun(file, id)
+	return decodeSummary(file, id)
 }
 
 // List yields the runs that have not expired, newest first. For a record that cannot
 // be read it yields the error, and goes on.
-func (s *Store) List() iter.Seq2[Run, error] {
-	return func(yield func(Run, error) bool) {
+func (s *Store) List() iter.Seq2[Summary, error] {
+	return func(yield func(Summary, error) bool) {
 		for _, id := range slices.Backward(s.ids(recordsDir)) {
-			switch run, err := s.readRun(id); {
-			case errors.Is(err, fs.ErrNotExist), err == nil && run.expired():
-			case err != nil:
-				if !yield(Run{}, s.unreadable(id, err)) {
-					return
-				}
-			case !yield(run, nil):
+			summary, err := s.currentSummary(id)
+			if errors.Is(err, fs.ErrNotExist) || err == nil && summary.expired() {
+				continue
+			}
+			if err != nil {
+				err = s.unreadable(id, err)
+			}
+			if !yield(summary, err) {
 				return
 			}
 		}
 	}
+}
+
+// currentSummary shows a run whose process has died as it will be recorded.
+func (s *Store) currentSummary(id string) (Summary, error) {
+	summary, err := s.readSummary(id)
+	if err != nil || summary.Status != Running || s.Alive(id) {
+		return summary, err
+	}
+	summary, err = s.readSummary(id) // It may have finished just now.
+	if summary.Status == Running {
+		summary.Status, summary.Code = Error, fault.Cancelled
+	}
+	return summary, err
 }
 
 // ids lists the runs that have a file in one of the store's folders, oldest first.

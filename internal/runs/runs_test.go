@@ -21,24 +21,23 @@ func open(t *testing.T, dir string, keep time.Duration) *Store {
 	return s
 }
 
-func finished(t *testing.T, s *Store, run Run) *Claim {
-	c := s.NewClaim()
+func finished(t *testing.T, s *Store, run Summary) *Claim {
+	c := s.newClaim()
 	defer c.Release()
-	run.Status = "SUCCESS"
-	require.NoError(t, c.Save(run, []byte(`{"z":9007199254740993,"a":1.10}`)))
+	require.NoError(t, c.save(run, Result{Status: Success, StructuredOutput: []byte(`{"z":9007199254740993,"a":1.10}`)}))
 	return c
 }
 
 func TestABadRecordHarmsNoOther(t *testing.T) {
 	s := open(t, t.TempDir(), time.Hour)
-	good := finished(t, s, Run{Prompt: "caf\xe9"}).ID
+	good := finished(t, s, Summary{Prompt: "caf\xe9"}).ID
 	for problem, spoil := range map[string]func(string) string{
 		"unexpected EOF":      func(record string) string { return record[:60] },
 		"invalid character":   func(string) string { return "\x00\x00" },
 		"a newer agy-bridge":  func(string) string { return `{"version":2,"run":[]}` },
 		"it is the record of": func(record string) string { return strings.Replace(record, "run-", "run-x", 1) },
 	} {
-		path := s.recordPath(finished(t, s, Run{}).ID)
+		path := s.recordPath(finished(t, s, Summary{}).ID)
 		content, err := os.ReadFile(path)
 		require.NoError(t, err)
 		require.NoError(t, os.WriteFile(path, []byte(spoil(string(content))), 0o600))
@@ -55,7 +54,7 @@ func TestABadRecordHarmsNoOther(t *testing.T) {
 	assert.Equal(t, []string{good}, listed)
 	record, err := s.Load(good)
 	require.NoError(t, err)
-	assert.Equal(t, `{"z":9007199254740993,"a":1.10}`, record.Result.String())
+	assert.Equal(t, `{"z":9007199254740993,"a":1.10}`, record.Result.StructuredOutput.String())
 	_, err = s.Load("../" + recordsDir + "/" + good)
 	require.ErrorIs(t, err, ErrUnknown)
 }
@@ -67,8 +66,9 @@ func TestEachRecordGoesByItsOwnExpiry(t *testing.T) {
 	for name, lastUser := range copies {
 		require.NoError(t, os.Mkdir(brief.CopyDir(name), 0o700))
 		for _, s := range []*Store{brief, lastUser} {
-			c := finished(t, s, Run{Copy: name})
-			require.NoError(t, c.KeepCopy(name))
+			c := finished(t, s, Summary{Copy: name})
+			_, err := c.TakeCopy(name)
+			require.NoError(t, err)
 			require.NoError(t, os.WriteFile(c.PatchPath(), nil, 0o600))
 			require.NoError(t, c.SaveConversation(name, Conversation{Inherited: Inherited{ReadOnly: true}}))
 		}
@@ -89,7 +89,7 @@ func TestALockHasOneHolder(t *testing.T) {
 	for range 4 {
 		all.Go(func() {
 			for range 50 {
-				l, err := s.Lock(t.Context(), "key", func() {})
+				release, err := s.lock(t.Context(), []lockKey{"key"}, func() error { return nil })
 				if err != nil {
 					t.Error(err)
 					return
@@ -97,33 +97,31 @@ func TestALockHasOneHolder(t *testing.T) {
 				assert.EqualValues(t, 1, holders.Add(1))
 				runtime.Gosched()
 				holders.Add(-1)
-				l.Release()
+				release()
 			}
 		})
 	}
 	all.Wait()
 
-	l, err := s.Lock(t.Context(), "key", func() {})
+	release, err := s.lock(t.Context(), []lockKey{"key"}, func() error { return nil })
 	require.NoError(t, err)
-	ctx, cancel := context.WithCancel(t.Context())
-	_, err = s.Lock(ctx, "key", cancel)
+	_, err = s.lock(t.Context(), []lockKey{"key"}, func() error { return context.Canceled })
 	require.ErrorIs(t, err, context.Canceled)
-	l.Release()
+	release()
 	assert.Empty(t, names(s.path(locksDir)))
 }
 
 func TestOnlyADeadRunCanBeAdopted(t *testing.T) {
 	s := open(t, t.TempDir(), time.Hour)
-	c := s.NewClaim()
-	require.NoError(t, c.Save(Run{Status: Running}, []byte("{}")))
-	adopted, err := s.Adopt(t.Context(), c.ID)
-	require.NoError(t, err)
-	assert.Nil(t, adopted)
+	c := s.newClaim()
+	require.NoError(t, c.save(Summary{}, Result{Status: Running}))
+	_, err := s.Adopt(t.Context(), c.ID)
+	require.ErrorIs(t, err, ErrAlive)
 	assert.Empty(t, s.Abandoned())
 
 	require.NoError(t, c.lock.file.Unlock()) // This is what the system does when a process dies.
 	assert.Equal(t, []string{c.ID}, s.Abandoned())
-	adopted, err = open(t, s.dir, time.Second).Adopt(t.Context(), c.ID)
+	adopted, err := open(t, s.dir, time.Second).Adopt(t.Context(), c.ID)
 	require.NoError(t, err)
 	assert.Equal(t, time.Hour, adopted.keep)
 	adopted.Release()
@@ -132,13 +130,13 @@ func TestOnlyADeadRunCanBeAdopted(t *testing.T) {
 
 func TestARecordThatCannotBeWrittenStaysInMemory(t *testing.T) {
 	s := open(t, t.TempDir(), time.Hour)
-	c := s.NewClaim()
+	c := s.newClaim()
 	defer c.Release()
 	require.NoError(t, os.Remove(s.path(recordsDir)))
-	require.Error(t, c.Save(Run{Status: "SUCCESS"}, []byte(`"answer"`)))
+	require.Error(t, c.save(Summary{}, Result{Status: Success, StructuredOutput: []byte(`"answer"`)}))
 	record, err := s.Load(c.ID)
 	require.NoError(t, err)
-	assert.Equal(t, `"answer"`, record.Result.String())
+	assert.Equal(t, `"answer"`, record.Result.StructuredOutput.String())
 }
 
 func TestTheTemporaryFolderMustBePrivate(t *testing.T) {

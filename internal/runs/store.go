@@ -1,4 +1,5 @@
-// Package runs keeps run records and locks on disk, where every bridge of one user
+// Package runs turns a run's events into its result, and keeps records and locks on disk, where
+// every bridge of one user
 // shares them. There is no daemon: a lock dies with its process, and whoever next
 // looks at a dead run completes its record.
 //
@@ -40,6 +41,10 @@ type Store struct {
 	// unsaved holds the files that could not be written, by path, so that a full
 	// disk costs this process no answer.
 	unsaved sync.Map
+	// live holds this process's unfinished runs, by id.
+	live sync.Map
+	// displaced says that the state folder is unusable, and that dir stands in for it.
+	displaced bool
 }
 
 type unsavedFile struct {
@@ -82,7 +87,7 @@ func Open(dir string, keep time.Duration) (*Store, error) {
 	if len(s.ids(recordsDir)) > 0 && isDiskFull(err) { // Its records and locks still count.
 		return s, fmt.Errorf("cannot write to the state folder: %w", err)
 	}
-	s.dir = temporaryDir()
+	s.dir, s.displaced = temporaryDir(), true
 	if again := s.prepare(); again != nil {
 		s.dir = os.DevNull // Nothing can be made under it, so everything stays in memory.
 		return s, fmt.Errorf("runs are kept only in memory: %w; %w", err, again)

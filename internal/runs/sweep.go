@@ -83,17 +83,17 @@ func (s *Store) Sweep(ctx context.Context) {
 // expire removes what a marker names, unless it has been renewed since.
 func (s *Store) expire(folder, name string) error {
 	if folder == conversationsDir {
-		note, err := s.readConversation(name)
-		if mayBeLive(err) || note.Expires.After(time.Now()) {
+		stored, err := s.readConversation(name)
+		if mayBeLive(err) || stored.Expires.After(time.Now()) {
 			return err
 		}
 		return os.RemoveAll(s.conversationPath(name))
 	}
-	run, err := s.readRun(name)
+	run, err := s.readSummary(name)
 	if mayBeLive(err) || err == nil && !run.expired() {
 		return err
 	}
-	if s.OwnsCopy(name, run.Copy) {
+	if s.CopyOwner(run.Copy) == name {
 		if err := errors.Join(paths.RemoveAll(s.CopyDir(run.Copy)), os.Remove(s.CopyDir(run.Copy)+copyOwnerSuffix)); err != nil {
 			return err
 		}

@@ -18,6 +18,7 @@ import (
 	"agy-bridge/internal/agent"
 	"agy-bridge/internal/bridge"
 	"agy-bridge/internal/rawjson"
+	"agy-bridge/internal/review"
 	"agy-bridge/internal/runs"
 )
 
@@ -89,7 +90,7 @@ func newServer(b *bridge.Bridge, g *gate) *mcp.Server {
 	server.AddPrompt(&mcp.Prompt{
 		Name: "review", Description: "Have the agent review a change without touching it, and get typed findings.",
 		Arguments: []*mcp.PromptArgument{{Name: "target", Description: "A git revision: a base branch, or A..B. Default: HEAD, the uncommitted work."}},
-	}, review)
+	}, promptForReview)
 	return server
 }
 
@@ -105,7 +106,7 @@ func resource(cacheScope string, read func(context.Context) string) mcp.Resource
 
 func recentRuns(b *bridge.Bridge) string {
 	const shown = 20
-	recent := []runs.Run{}
+	recent := []runs.Summary{}
 	for run, err := range b.Runs() {
 		run.Prompt = "" // Another project's prompt is not this caller's to read.
 		if err == nil {
@@ -119,9 +120,9 @@ func recentRuns(b *bridge.Bridge) string {
 	return string(encoded)
 }
 
-func review(_ context.Context, request *mcp.GetPromptRequest) (*mcp.GetPromptResult, error) {
+func promptForReview(_ context.Context, request *mcp.GetPromptRequest) (*mcp.GetPromptResult, error) {
 	target := rawjson.Quote(cmp.Or(request.Params.Arguments["target"], "HEAD"))
-	content := &mcp.TextContent{Text: strings.NewReplacer("{{target}}", string(target), "{{prompt}}", string(rawjson.Quote(bridge.ReviewPrompt))).Replace(reviewPrompt)}
+	content := &mcp.TextContent{Text: strings.NewReplacer("{{target}}", string(target), "{{prompt}}", string(rawjson.Quote(review.Prompt))).Replace(reviewPrompt)}
 	return &mcp.GetPromptResult{Messages: []*mcp.PromptMessage{{Role: "user", Content: content}}}, nil
 }
 

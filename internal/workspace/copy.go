@@ -27,6 +27,8 @@ type Copy struct {
 	end string
 	// leftOut is what the last patch could not hold. An ignored file would otherwise be forgotten by the next.
 	leftOut []string
+	// patched says that a patch holds all that the files do, so that they may go.
+	patched bool
 }
 
 // savedCopy is the file that lets another process take a copy over.
@@ -35,6 +37,7 @@ type savedCopy struct {
 	Start   start
 	End     string
 	LeftOut []string
+	Patched bool
 }
 
 // The parts of a copy's folder. Files are made and removed under other names, so
@@ -66,13 +69,14 @@ func OpenCopy(dir string) (*Copy, error) {
 	}
 	c := copyIn(dir, saved.Name)
 	c.tracker.start, c.end, c.leftOut = saved.Start, saved.End, saved.LeftOut
+	c.patched = saved.Patched
 	return c, nil
 }
 
 func (c *Copy) save() error {
 	var encoded bytes.Buffer
 	path := filepath.Join(c.dir, stateFile)
-	err := gob.NewEncoder(&encoded).Encode(savedCopy{filepath.Base(c.Root), c.tracker.start, c.end, c.leftOut})
+	err := gob.NewEncoder(&encoded).Encode(savedCopy{filepath.Base(c.Root), c.tracker.start, c.end, c.leftOut, c.patched})
 	if err = errors.Join(err, writeFile(path+".new", encoded.Bytes())); err != nil {
 		return err
 	}
@@ -86,8 +90,12 @@ func (r *Repository) Isolate(ctx context.Context, dir string, denied func(path s
 	switch {
 	case errors.Is(err, os.ErrNotExist):
 		c = copyIn(dir, filepath.Base(r.Root))
-	case err != nil || c.HasFiles():
-		return c, err
+	case err != nil:
+		return nil, err
+	}
+	c.patched = false
+	if c.HasFiles() {
+		return c, c.save()
 	}
 	partial := filepath.Join(dir, partialDir)
 	defer func() { _ = paths.RemoveAll(partial) }()
@@ -236,15 +244,27 @@ func (c *Copy) Changes(ctx context.Context, patch string, written []string) (Cha
 		return changes, err
 	}
 	c.end, c.leftOut = changes.tree, changes.LeftOut
-	return changes, c.save()
+	c.patched = len(changes.LeftOut) == 0
+	if err := c.save(); err != nil {
+		c.patched = false
+		return changes, err
+	}
+	return changes, nil
 }
 
-// RemoveFiles frees the copy's space. Call it only when Changes has left nothing out.
-func (c *Copy) RemoveFiles() error {
-	partial := filepath.Join(c.dir, partialDir)
-	if err := errors.Join(paths.RemoveAll(partial), os.Rename(filepath.Dir(c.Root), partial)); err != nil {
-		return err
+// TidyCopy frees the space of the copy in dir, which nobody may be using. It removes what is
+// half made, and files that a patch holds. Whatever stays goes when its record expires.
+func TidyCopy(dir string) {
+	partial := filepath.Join(dir, partialDir)
+	_ = paths.RemoveAll(partial)
+	c, err := OpenCopy(dir)
+	if errors.Is(err, os.ErrNotExist) { // No agent has ever been in it.
+		_ = paths.RemoveAll(dir)
 	}
-	_ = os.Rename(filepath.Join(partial, filepath.Base(c.Root), ".git"), filepath.Join(c.dir, historyDir)) // Without it, a new one is made.
-	return paths.RemoveAll(partial)
+	if err != nil || !c.patched || os.Rename(filepath.Dir(c.Root), partial) != nil {
+		return
+	}
+	// If the history cannot be kept, a follow-up makes a new one.
+	_ = os.Rename(filepath.Join(partial, filepath.Base(c.Root), ".git"), filepath.Join(dir, historyDir))
+	_ = paths.RemoveAll(partial)
 }

@@ -115,6 +115,19 @@ func (r *Repository) Diff(ctx context.Context, revision, dir string, denied func
 	return d, cmp.Or(out.err, err)
 }
 
+// Warnings say what the diff does not show.
+func (d *Diff) Warnings() (warnings []string) {
+	if len(d.LeftOut) > 0 {
+		warnings = append(warnings, "the diff does not show the content of what is binary, filtered (as by LFS), "+
+			"too large or in another repository: "+text.List(d.LeftOut))
+	}
+	if len(d.Denied) > 0 {
+		warnings = append(warnings,
+			"the diff leaves out files that a read_file rule in agy's settings denies: "+text.List(d.Denied))
+	}
+	return warnings
+}
+
 // nothing denies no path.
 func nothing(string) bool { return false }
 

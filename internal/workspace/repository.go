@@ -1,8 +1,3 @@
-// Package workspace knows the directories that an agent works in: what changed in
-// them, how to copy them, and what a diff holds.
-//
-// It never changes a user's files, index or refs, and never runs a program that a
-// repository configures. All that touches files goes through a shadow (shadow.go).
 package workspace
 
 import (

@@ -3,7 +3,6 @@
 package workspace
 
 import (
-	"errors"
 	"io/fs"
 	"os"
 	"os/exec"
@@ -148,7 +147,7 @@ func TestACopysPatchMakesTheSameEdit(t *testing.T) {
 			}
 
 			// A follow-up finds the files as they were left, though the workspace has moved on.
-			require.NoError(t, isolated.RemoveFiles())
+			TidyCopy(dir)
 			sh(t, r.Root, "git apply '"+patch+"'; echo later >later")
 			again, err := r.Isolate(t.Context(), dir, nothing)
 			require.NoError(t, err)
@@ -183,7 +182,8 @@ func TestACopyIsRebuiltAsItWasLeft(t *testing.T) {
 	require.NoError(t, err)
 	sh(t, isolated.Root, "echo x >>a")
 	_, err = isolated.Changes(t.Context(), "", nil)
-	require.NoError(t, errors.Join(err, isolated.RemoveFiles()))
+	require.NoError(t, err)
+	TidyCopy(dir)
 
 	sh(t, r.Root, "echo x | tee new.bin >>sub/b; git add -A; git commit -qm later")
 	isolated, err = r.Isolate(t.Context(), dir, nothing)

@@ -60,7 +60,7 @@ func (b *backend) Traits() agent.Traits {
 	}
 }
 
-func (b *backend) Check(spec agent.Spec) *fault.Error {
+func (b *backend) Check(spec agent.Spec) error {
 	if spec.Access == agent.Unrestricted {
 		return nil
 	}
@@ -77,11 +77,8 @@ func (b *backend) Check(spec agent.Spec) *fault.Error {
 	return nil
 }
 
-func (b *backend) Start(ctx context.Context, spec agent.Spec) (agent.Session, *fault.Error) {
-	s := &session{backend: b, spec: spec, conversation: spec.Conversation}
-	if spec.Schema != nil {
-		s.schema, s.wrapped = dialect(spec.Schema)
-	}
+func (b *backend) Start(ctx context.Context, spec agent.Spec) (agent.Session, error) {
+	s := &session{backend: b, spec: spec, conversation: spec.Conversation, schema: agent.NewSchemaForm(spec.Schema, dialect)}
 	if err := s.start(ctx); err != nil {
 		return nil, err
 	}

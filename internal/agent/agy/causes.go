@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"math"
-	"regexp"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -16,44 +14,38 @@ import (
 
 // causes classifies agy's errors. To teach the bridge a new one, add a row.
 //
-// The first row that matches wins. Both patterns ignore case, and an empty one
-// matches anything. status is matched against the status name and the code, each
-// whole. Statuses go before texts, since "429" turns up in ids and "timed out" in
-// sign-in failures. 400 and gRPC 2 are missing because they say nothing.
-var causes = []struct {
-	status, text string
-	code         fault.Code
-	hint         string // This replaces the code's usual hint.
-}{
-	{text: `^invalid model selection`, code: fault.InvalidArgument, hint: modelHint},
-	{text: `No capacity available`, code: fault.Unavailable}, // Whatever its status, this is not the user's quota.
-	{status: `407`, code: fault.AgyFailed, hint: proxyHint},
-	{text: `proxy authentication required|x509: |certificate signed by unknown`, code: fault.AgyFailed, hint: proxyHint},
-	{text: `proxyconnect`, code: fault.Unavailable, hint: proxyHint},
-	{text: tokenLimit, code: fault.OutputTooLarge},
-	{text: `stream input cancelled: context canceled`, code: fault.Cancelled},
+// Statuses go before texts, since "429" turns up in ids and "timed out" in sign-in
+// failures. 400 and gRPC 2 are missing because they say nothing.
+var causes = agent.Causes{
+	{Text: `^invalid model selection`, Code: fault.InvalidArgument, Hint: modelHint},
+	{Text: `No capacity available`, Code: fault.Unavailable}, // Whatever its status, this is not the user's quota.
+	{Status: `407`, Code: fault.AgyFailed, Hint: proxyHint},
+	{Text: `proxy authentication required|x509: |certificate signed by unknown`, Code: fault.AgyFailed, Hint: proxyHint},
+	{Text: `proxyconnect`, Code: fault.Unavailable, Hint: proxyHint},
+	{Text: tokenLimit, Code: fault.OutputTooLarge},
+	{Text: `stream input cancelled: context canceled`, Code: fault.Cancelled},
 
-	{status: `UNAUTHENTICATED|401|16`, code: fault.Unauthenticated},
-	{status: `PERMISSION_DENIED|403|7`, code: fault.AgyFailed, hint: "Ask the user to check the Google account or project. This is not about the task."},
-	{status: `RESOURCE_EXHAUSTED|429|8`, text: `quota|credit`, code: fault.QuotaExhausted},
-	{status: `RESOURCE_EXHAUSTED|429|8`, code: fault.Unavailable},
-	{status: `UNAVAILABLE|INTERNAL|DEADLINE_EXCEEDED|5\d\d|408|14|13|4`, code: fault.Unavailable},
+	{Status: `UNAUTHENTICATED|401|16`, Code: fault.Unauthenticated},
+	{Status: `PERMISSION_DENIED|403|7`, Code: fault.AgyFailed, Hint: "Ask the user to check the Google account or project. This is not about the task."},
+	{Status: `RESOURCE_EXHAUSTED|429|8`, Text: `quota|credit`, Code: fault.QuotaExhausted},
+	{Status: `RESOURCE_EXHAUSTED|429|8`, Code: fault.Unavailable},
+	{Status: `UNAVAILABLE|INTERNAL|DEADLINE_EXCEEDED|5\d\d|408|14|13|4`, Code: fault.Unavailable},
 
-	{text: `flags? provided but not defined|unknown setting`, code: fault.AgyUnsupported},
-	{text: `authentication (required|failed|expired)|API key (not valid|expired)|please sign in|not (signed|logged) in`, code: fault.Unauthenticated},
-	{text: `quota (reached|exceeded|exhausted)|exceeded your current quota|credits balance is too low`, code: fault.QuotaExhausted},
-	{text: `requested model was not found`, code: fault.InvalidArgument, hint: modelHint},
-	{text: `(invalid|unknown|unsupported) (--)?(effort|agent)\b|for flag -(model|effort|agent)\b|\bagent "[^"]*" (was )?not found`, code: fault.InvalidArgument},
-	{text: `request failed:|stream was interrupted|experiencing high traffic`, code: fault.Unavailable},
-	{text: `connection (reset|refused)|no such host|network is unreachable|i/o timeout|TLS handshake timeout`, code: fault.Unavailable},
-	{text: `Eligibility check failed:.*((Post|Get) "|EOF|deadline exceeded|no route)|failed to start conversation`, code: fault.Unavailable},
-	{text: `^cannot start `, code: fault.AgyNotFound},
+	{Text: `flags? provided but not defined|unknown setting`, Code: fault.AgyUnsupported},
+	{Text: `authentication (required|failed|expired)|API key (not valid|expired)|please sign in|not (signed|logged) in`, Code: fault.Unauthenticated},
+	{Text: `quota (reached|exceeded|exhausted)|exceeded your current quota|credits balance is too low`, Code: fault.QuotaExhausted},
+	{Text: `requested model was not found`, Code: fault.InvalidArgument, Hint: modelHint},
+	{Text: `(invalid|unknown|unsupported) (--)?(effort|agent)\b|for flag -(model|effort|agent)\b|\bagent "[^"]*" (was )?not found`, Code: fault.InvalidArgument},
+	{Text: `request failed:|stream was interrupted|experiencing high traffic`, Code: fault.Unavailable},
+	{Text: `connection (reset|refused)|no such host|network is unreachable|i/o timeout|TLS handshake timeout`, Code: fault.Unavailable},
+	{Text: `Eligibility check failed:.*((Post|Get) "|EOF|deadline exceeded|no route)|failed to start conversation`, Code: fault.Unavailable},
+	{Text: `^cannot start `, Code: fault.AgyNotFound},
 }
 
 const (
 	tokenLimit = "exceeded the output token limit"
 
-	modelHint = "Leave model and effort out, or pick a model from agy://status. A model whose name ends in an effort takes no other effort."
+	modelHint = agent.ModelHint + " A model whose name ends in an effort takes no other effort."
 	proxyHint = "Ask the user to check the proxy, its credentials and its certificate. The request never reached Google."
 )
 
@@ -86,23 +78,12 @@ func (e *evidence) errorTexts() (errorTexts []errorText) {
 }
 
 // cause names the error that ended the turn.
-func (e *evidence) cause() *fault.Error {
+func (e *evidence) cause() error {
 	errorTexts := e.errorTexts()
 	for _, said := range errorTexts {
-		failure := classify(said)
-		if failure == nil {
-			continue
+		if row, found := causes.Find(said.text, said.status, said.code); found {
+			return e.explain(row, said)
 		}
-		wait := secondsToReset(said.text)
-		switch failure.Code {
-		case fault.QuotaExhausted:
-			failure = fault.Limited(failure.Message, cmp.Or(wait, secondsToReset(e.resultError())))
-		case fault.Unavailable:
-			failure.RetryAfterSeconds = wait
-		case fault.AgyFailed:
-			failure.Message += e.stderr.excerpt.Postmortem(e.exit)
-		}
-		return failure
 	}
 
 	var message string
@@ -117,23 +98,24 @@ func (e *evidence) cause() *fault.Error {
 	return fault.New(fault.AgyFailed, "%s%s", message, e.stderr.excerpt.Postmortem(e.exit))
 }
 
-func classify(r errorText) *fault.Error {
-	for _, row := range causes {
-		whole := `^(` + row.status + `)$`
-		if (row.status == "" || matches(whole, r.status) || matches(whole, r.code)) && matches(row.text, r.text) {
-			if row.code == fault.InvalidArgument { // The lines that follow list what is on offer.
-				r.text += r.details
-			}
-			failure := fault.New(row.code, "%s", r)
-			failure.Hint = cmp.Or(row.hint, failure.Hint)
-			return failure
-		}
+// explain adds to a known error what its code calls for.
+func (e *evidence) explain(row agent.Cause, said errorText) error {
+	wait := secondsToReset(said.text)
+	switch row.Code {
+	case fault.QuotaExhausted:
+		return fault.Limited(said.String(), cmp.Or(wait, secondsToReset(e.resultError())))
+	case fault.Unavailable:
+		err := row.Explain(said.String())
+		err.RetryAfterSeconds = wait
+		return err
+	case fault.InvalidArgument: // The lines that follow list what is on offer.
+		return row.Explain(said.String() + said.details)
+	case fault.AgyFailed:
+		return row.Explain(said.String() + e.stderr.excerpt.Postmortem(e.exit))
+	default:
+		return row.Explain(said.String())
 	}
-	return nil
 }
-
-// matches compiles on demand: failures are rare, and start-up is not.
-func matches(pattern, s string) bool { return regexp.MustCompile(`(?i)` + pattern).MatchString(s) }
 
 func (r errorText) String() string {
 	if label := cmp.Or(r.status, r.code); !strings.Contains(r.text, label) {
@@ -142,11 +124,11 @@ func (r errorText) String() string {
 	return r.text
 }
 
+var aboutSchema = agent.Pattern(`(?i)invalid --json-schema|` +
+	`(^400 |INVALID_ARGUMENT)(?s:.*)(function_declarations|schema|tools[\[.]|contains an invalid argument)`)
+
 // isAboutSchema reports whether agy, or the model's API, would not take the schema.
-func isAboutSchema(errorTexts []errorText) bool {
-	const pattern = `invalid --json-schema|(^400 |INVALID_ARGUMENT)(?s:.*)(function_declarations|schema|tools[\[.]|contains an invalid argument)`
-	return slices.ContainsFunc(errorTexts, func(r errorText) bool { return matches(pattern, r.code+" "+r.String()) })
-}
+func (r errorText) isAboutSchema() bool { return aboutSchema().MatchString(r.code + " " + r.String()) }
 
 var resetsIn = agent.Pattern(`(?i)(?:resets?|retry|try again) (?:in|after) (?:(\d+)d ?)?((?:[\d.]+ ?(?:h|ms|m|s) ?)*)`)
 

@@ -13,7 +13,7 @@ import (
 
 func compiled(t *testing.T, source []byte) *answer.Schema {
 	schema, err := answer.Compile(t.Context(), source)
-	require.Nil(t, err, string(source))
+	require.NoError(t, err, string(source))
 	return schema
 }
 

@@ -39,7 +39,7 @@ func (b *backend) Diagnose(ctx context.Context) agent.Report {
 			`Set GEMINI_API_KEY and put "modelProvider": "gemini" in ~/.gemini/antigravity-cli/settings.json, or use Gemini Enterprise.`)
 	}
 	if unreadable != nil {
-		report = report.Add(agent.Broken, "settings", unreadable.Message, "Mend the file. Until then, every sandboxed call is refused.")
+		report = report.AddError(agent.Broken, "settings", unreadable)
 	}
 	report = report.AddWithheld(os.Environ(), b.env())
 	weaknesses := b.weaknesses(settings)
@@ -50,10 +50,9 @@ func (b *backend) Diagnose(ctx context.Context) agent.Report {
 }
 
 func (b *backend) examineProgram(ctx context.Context, settings userSettings, hasQuota bool) (report agent.Report) {
-	const install = "Install the Antigravity CLI, or point --agy or AGY_PATH at it."
 	path, missing := b.Program(ctx)
 	if missing != nil {
-		return report.Add(agent.Broken, "agy", missing.Message, install)
+		return report.AddError(agent.Broken, "agy", missing)
 	}
 	// agy sees what a call from here would, unless that would run the project's hooks.
 	dir, err := paths.ResolveDir(".")
@@ -66,7 +65,7 @@ func (b *backend) examineProgram(ctx context.Context, settings userSettings, has
 
 	out, err := ask("--version")
 	if launcherVersion().MatchString(strings.TrimSpace(out)) {
-		return report.Add(agent.Broken, "agy", launcherError(path).Message, install)
+		return report.AddError(agent.Broken, "agy", launcherError(path))
 	}
 	report = report.Add(agent.Fine, "agy", path, "")
 	_, oldest := parseVersion(minVersion)

@@ -22,8 +22,6 @@ type event struct {
 	result       *result
 	// bare says that the result came without an event around it, as wrappers print it.
 	bare bool
-	// oversized says that the line was too long to read.
-	oversized bool
 }
 
 func (e event) isNoise() bool { return e == event{} }
@@ -91,8 +89,6 @@ func parseEvent(line []byte) event {
 	}
 	err := json.Unmarshal(line, &e, rawjson.Lenient)
 	switch {
-	case line == nil:
-		return event{oversized: true}
 	case e.Name == "init":
 		return event{conversation: e.ConversationID, init: true}
 	case e.Name == "step_update" && e.Step != nil: // Even in part, it may show a refusal.

@@ -2,11 +2,12 @@ package agy
 
 import (
 	"cmp"
+	"errors"
+	"io"
 	"slices"
 	"strings"
 
 	"agy-bridge/internal/agent"
-	"agy-bridge/internal/fault"
 )
 
 // history is what a process has shown in its earlier turns, or while it was idle.
@@ -21,7 +22,7 @@ type history struct {
 // evidence is all that is known about one turn. It takes in only that turn's own events.
 type evidence struct {
 	history
-	observer agent.Observer
+	emit agent.Observer
 	// wanted is the conversation that the turn must be in, if that is known.
 	wanted string
 	// opening says that this is a new conversation's first turn.
@@ -31,6 +32,8 @@ type evidence struct {
 	// readOnly says that agy was told to run no command and to write no file.
 	readOnly bool
 
+	// sent says that the message has been sent, and announced that a Delivered event has said so.
+	sent, announced bool
 	// input is the index of this turn's user_input step, once it has come.
 	input *int
 	steps steps
@@ -43,10 +46,10 @@ type evidence struct {
 
 	result    *result
 	stderr    notices
-	abandoned *fault.Error // This is why we gave up on the turn.
-	overran   bool         // The turn took its whole --print-timeout.
-	exit      int          // This is agy's exit status, if it ended by itself.
-	hung      bool         // We had to stop agy.
+	abandoned error // This is why we gave up on the turn.
+	overran   bool  // The turn took its whole --print-timeout.
+	exit      int   // This is agy's exit status, if it ended by itself.
+	hung      bool  // We had to stop agy.
 }
 
 // The types of step that we know: those that change nothing, and those that show the model at work.
@@ -63,8 +66,6 @@ func (e *evidence) add(next event) {
 	known := cmp.Or(e.conversation, e.wanted)
 	foreign := next.conversation != "" && known != "" && next.conversation != known
 	switch {
-	case next.oversized:
-		e.abandon(agent.TooLarge("agy", "one line", agent.MaxLineBytes))
 	case next.init && !e.sawInit && !e.sawSteps:
 		e.sawInit, e.conversation = true, next.conversation
 	case next.step != nil && foreign && (e.conversation != "" || next.step.Type != "user_input"):
@@ -95,7 +96,7 @@ func (e *evidence) addStep(s *step) {
 		// An idle agy can run a scheduled job in silence, and show its steps only now.
 		e.disownSteps()
 		e.input, e.conversation = &s.Index, cmp.Or(e.conversation, s.ConversationID)
-		e.steps = steps{observer: e.observer, ending: unfinished, latest: s.Index}
+		e.steps = steps{emit: e.emit, ending: unfinished, latest: s.Index}
 	default:
 		// Steps before user_input are kept for now: after a crash they are all there is.
 		e.steps.add(s)
@@ -127,7 +128,32 @@ func (e *evidence) addResult(next event) {
 }
 
 // abandon keeps the first reason for giving up.
-func (e *evidence) abandon(reason *fault.Error) { e.abandoned = cmp.Or(e.abandoned, reason) }
+func (e *evidence) abandon(reason error) {
+	if e.abandoned == nil {
+		e.abandoned = reason
+	}
+}
+
+// stop takes in why no more events came, if there is a reason. The end of agy's output is
+// none to give up for: its exit status and stderr will say what happened.
+func (e *evidence) stop(err error) {
+	if !errors.Is(err, io.EOF) {
+		e.abandon(err)
+	}
+}
+
+// announce tells of the message's conversation, once, as early as both are known. From then on it can be resumed.
+func (e *evidence) announce() {
+	if id := cmp.Or(e.wanted, e.conversation); e.sent && !e.announced && id != "" {
+		e.announced = true
+		e.emit(agent.Event{Kind: agent.Delivered, Text: id})
+	}
+}
+
+// isOver reports whether there is nothing more to wait for.
+func (e *evidence) isOver() bool {
+	return e.result != nil || e.abandoned != nil || e.wrongConversation()
+}
 
 // usage is this turn's. A result's figures cover the whole conversation, so they serve only for its first turn.
 func (e *evidence) usage() (sum agent.Usage) {

@@ -16,7 +16,7 @@ import (
 
 // Program returns the configured agy if there is one, else the first on PATH, else
 // the one in its install folder. It passes over the editor's launcher of the same name.
-func (b *backend) Program(ctx context.Context) (string, *fault.Error) {
+func (b *backend) Program(ctx context.Context) (string, error) {
 	candidates := []string{b.Options.Program}
 	if b.Options.Program == "" {
 		candidates = []string{"agy"}
@@ -72,7 +72,7 @@ func (b *backend) isLauncher(ctx context.Context, path string) bool {
 	return is
 }
 
-func launcherError(path string) *fault.Error {
+func launcherError(path string) error {
 	return fault.New(fault.AgyUnsupported, "%s opens the Antigravity editor, and is not the CLI", path).
-		WithHint("Ask the user to install the Antigravity CLI, or to point AGY_PATH at it.")
+		WithHint("Ask the user to install the Antigravity CLI, or point AGY_PATH at it.")
 }

@@ -17,7 +17,7 @@ func mode(spec agent.Spec) string {
 	if spec.Access == agent.ReadOnly {
 		return ""
 	}
-	return cmp.Or(spec.Mode, "accept-edits")
+	return cmp.Or(spec.Mode, agent.EditMode)
 }
 
 // folders are what agy gets as its workspace. A sandboxed agy could write to every one

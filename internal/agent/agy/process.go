@@ -42,37 +42,45 @@ type process struct {
 	wasIdle bool
 }
 
-func (b *backend) startProcess(ctx context.Context, spec agent.Spec, schema []byte) (*process, *fault.Error) {
-	program, problem := b.Program(ctx)
-	if problem != nil {
-		return nil, problem
+// startProcess starts agy, with schema unless that is nil. The caller must Close the process.
+func (b *backend) startProcess(ctx context.Context, spec agent.Spec, schema []byte) (*process, error) {
+	program, err := b.Program(ctx)
+	if err != nil {
+		return nil, err
 	}
-	p := &process{program: program, spec: spec, typed: schema != nil, opening: spec.Conversation == "" && !b.continues()}
-	user, problem := readSettings()
-	if problem != nil && spec.Access != agent.Unrestricted {
-		return nil, problem
+	user, err := readSettings()
+	if err != nil && spec.Access != agent.Unrestricted {
+		return nil, err
+	}
+	settings, warnings := launchSettings(spec, user.Permissions)
+	p := &process{
+		program:      program,
+		spec:         spec,
+		surroundings: survey(program, settings, spec.Dirs),
+		warnings:     warnings,
+		typed:        schema != nil,
+		opening:      spec.Conversation == "" && !b.continues(),
 	}
 
 	var files scratch
 	var schemaFile string
-	settings, warnings := launchSettings(spec, user.Permissions)
-	p.surroundings, p.warnings = survey(program, settings, spec.Dirs), warnings
 	if len(settings) > maxInlineSettings {
 		settings = files.add("settings.json", []byte(settings))
 	}
 	if schema != nil { // agy would first try inline text as a path.
 		schemaFile = files.add("schema.json", schema)
 	}
-	var err error
-	p.Process, err = agent.StartProcess(b.Options.Options, proc.Spec{
-		Path: program, Args: arguments(spec, settings, schemaFile, b.Flags), Dir: spec.Dirs[0], Env: b.env(), OnStderr: p.stderr.read,
-		Scratch: files.dir, Prepare: files.write,
+	p.Process, err = agent.StartProcess("agy", b.Options.Options, proc.Spec{
+		Path:     program,
+		Args:     arguments(spec, settings, schemaFile, b.Flags),
+		Dir:      spec.Dirs[0],
+		Env:      b.env(),
+		OnStderr: p.stderr.read,
+		Scratch:  files.dir,
+		Prepare:  files.write,
 	}, parseEvent)
-	if problem, ok := errors.AsType[*fault.Error](err); ok {
-		return nil, problem
-	}
 	if err != nil {
-		return nil, fault.New(fault.AgyFailed, "cannot start agy: %v", err)
+		return nil, err
 	}
 	return p, nil
 }
@@ -112,8 +120,8 @@ func (s *scratch) write() error {
 }
 
 // ask sends one message and judges the turn. After anything but a clean answer the process is closed.
-func (p *process) ask(ctx context.Context, message string, limit time.Duration, observer agent.Observer) (agent.Turn, *evidence) {
-	e := &evidence{history: p.history, observer: observer, wanted: p.spec.Conversation, opening: p.opening, typed: p.typed, readOnly: p.spec.Access == agent.ReadOnly}
+func (p *process) ask(ctx context.Context, message string, limit time.Duration, emit agent.Observer) (agent.Turn, *evidence) {
+	e := &evidence{history: p.history, emit: emit, wanted: p.spec.Conversation, opening: p.opening, typed: p.typed, readOnly: p.spec.Access == agent.ReadOnly}
 	elapsed := p.exchange(ctx, message, limit, e)
 	e.overran = elapsed >= p.spec.Timeout-clockSlack
 	p.Tree.SyncStderr()
@@ -123,6 +131,7 @@ func (p *process) ask(ctx context.Context, message string, limit time.Duration, 
 		p.drainAndWait(ctx, e)
 		turn = e.judge()
 	}
+	e.announce() // The id can come as late as the result.
 	turn.Elapsed, turn.Warnings = elapsed, append(turn.Warnings, p.warnings...)
 
 	p.stderr.nextTurn(e.stderr)
@@ -134,51 +143,44 @@ func (p *process) ask(ctx context.Context, message string, limit time.Duration, 
 
 // exchange runs the turn until it has a result, agy ends, or we give up. It returns the time that counts.
 func (p *process) exchange(ctx context.Context, message string, limit time.Duration, e *evidence) time.Duration {
-	clock, sent := agent.NewClock(limit+timeoutMargin), false
-	send := func() {
-		if !sent {
-			sent = true
-			p.Send(map[string]any{"event": "user", "message": map[string]string{"content": message}})
+	clock := agent.NewClock(limit + timeoutMargin)
+	if e.wanted != "" && !e.sawInit && p.turns == 0 { // Only init shows whether agy knows the conversation.
+		waiting, cancel := context.WithTimeout(ctx, initWait)
+		err := p.gather(waiting, clock, e, func() bool { return e.sawInit })
+		cancel()
+		if err != nil && !errors.Is(err, context.DeadlineExceeded) {
+			e.stop(err)
+			return 0
 		}
 	}
-	ready := func() {
-		e.observer.Began(e.conversation)
-		send()
-		clock.Start()
-	}
-	var initOverdue <-chan time.Time
-	switch {
-	case ctx.Err() != nil:
-	case e.sawInit || p.turns > 0:
-		ready()
-	case e.wanted != "": // init shows whether agy knows the conversation.
-		initOverdue = time.After(initWait)
-	default:
-		send()
+	if ctx.Err() != nil || e.isOver() {
+		e.stop(ctx.Err())
+		return 0
 	}
 
-	for e.result == nil && e.abandoned == nil && !e.wrongConversation() {
-		select {
-		case <-ctx.Done():
-			e.abandon(fault.Stopped())
-		case <-initOverdue:
-			send()
-		case <-clock.Alarm():
-			if clock.Expired() {
-				e.abandon(fault.New(fault.Timeout, "agy was stopped, because it was still working after its timeout of %s", p.spec.Timeout))
-			}
-		case next, open := <-p.Events:
-			if !open {
-				return clock.Elapsed()
-			}
-			hadInit := e.sawInit
-			e.add(next)
-			if e.sawInit && !hadInit && !e.wrongConversation() && ctx.Err() == nil {
-				ready()
-			}
-		}
+	e.sent = true
+	e.announce()
+	p.Send(map[string]any{"event": "user", "message": map[string]string{"content": message}})
+	err := p.gather(ctx, clock, e, func() bool { return e.sawInit || p.turns > 0 })
+	if err == nil {
+		clock.Start()
+		e.announce()
+		err = p.gather(ctx, clock, e, e.isOver)
 	}
+	e.stop(err)
 	return clock.Elapsed()
+}
+
+// gather takes in events until enough reports true, or the turn is over.
+func (p *process) gather(ctx context.Context, clock *agent.Clock, e *evidence, enough func() bool) error {
+	for !enough() && !e.isOver() {
+		next, err := p.Next(ctx, clock)
+		if err != nil {
+			return err
+		}
+		e.add(next)
+	}
+	return nil
 }
 
 // drainAndWait closes the process, and gathers what else it has to say about the turn.
@@ -196,40 +198,38 @@ func (p *process) drainAndWait(ctx context.Context, e *evidence) {
 	})
 	e.stderr = p.stderr.snapshot()
 	if ctx.Err() != nil && !hadFailed { // What agy had left to say might have changed the verdict.
-		e.abandon(fault.Stopped())
+		e.abandon(context.Canceled)
 	}
 }
 
 // idle waits until ctx ends, and reports whether agy has stayed alive and done nothing unasked.
 func (p *process) idle(ctx context.Context) bool {
 	for !p.Closed() {
-		select {
-		case <-ctx.Done():
-			return p.isQuiet()
-		case next, open := <-p.Events:
-			if !open || !p.acceptWhileIdle(next) {
-				return false
-			}
+		next, err := p.Next(ctx, nil)
+		if err != nil {
+			return errors.Is(err, ctx.Err()) && p.isQuiet()
+		}
+		if !p.acceptWhileIdle(next) {
+			return false
 		}
 	}
 	return false
 }
 
-// isQuiet is idle without the waiting.
+// isQuiet reports whether agy is alive, and all that it has said since its last turn is harmless.
 func (p *process) isQuiet() bool {
-	for !p.Closed() {
-		select {
-		case next, open := <-p.Events:
-			if !open || !p.acceptWhileIdle(next) {
-				return false
-			}
-		default:
-			p.Tree.SyncStderr()
-			said := p.stderr.snapshot()
-			return said.alarms == alarms{} && (p.turns > 0 || said.complaint == "")
+	for {
+		next, found, err := p.Poll()
+		if !found {
+			break
+		}
+		if err != nil || !p.acceptWhileIdle(next) {
+			return false
 		}
 	}
-	return false
+	p.Tree.SyncStderr()
+	said := p.stderr.snapshot()
+	return said.alarms == alarms{} && (p.turns > 0 || said.complaint == "")
 }
 
 // acceptWhileIdle allows a spare its init, and a process that has had a turn its noise.

@@ -12,7 +12,6 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"agy-bridge/internal/agent"
-	"agy-bridge/internal/fault"
 	"agy-bridge/internal/paths"
 	"agy-bridge/internal/rawjson"
 	"agy-bridge/internal/text"
@@ -128,7 +127,7 @@ func (p permissions) absolute(dirs []string) (_ permissions, warnings []string) 
 
 // Denied goes by the read_file deny rules. A relative one counts from each directory up to
 // the repository's root, since a diff and a copy reach that far.
-func (b *backend) Denied(dirs []string) (func(path string) bool, *fault.Error) {
+func (b *backend) Denied(dirs []string) (func(path string) bool, error) {
 	settings, err := readSettings()
 	if err != nil {
 		return nil, err

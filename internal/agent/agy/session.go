@@ -6,8 +6,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/go-json-experiment/json/jsontext"
-
 	"agy-bridge/internal/agent"
 	"agy-bridge/internal/fault"
 	"agy-bridge/internal/text"
@@ -19,70 +17,63 @@ type session struct {
 	spec         agent.Spec
 	conversation string
 	process      *process
-
-	// schema is the copy that agy gets. It is nil without a schema, and once agy has refused it.
-	schema  jsontext.Value
-	wrapped bool
+	schema       *agent.SchemaForm
 }
 
-func (s *session) start(ctx context.Context) *fault.Error {
+func (s *session) start(ctx context.Context) error {
 	spec := s.spec
 	spec.Conversation = s.conversation
-	p, err := s.backend.startProcess(ctx, spec, s.schema)
+	p, err := s.backend.startProcess(ctx, spec, s.schema.Dialect)
 	if err == nil {
 		s.process = p
 	}
 	return err
 }
 
-func (s *session) Ask(ctx context.Context, message agent.Message, limit time.Duration, observer agent.Observer) agent.Turn {
+func (s *session) Ask(ctx context.Context, message agent.Message, limit time.Duration, emit agent.Observer) agent.Turn {
 	hooks := findHooks(s.spec.Dirs)
-	turn := s.askUntilItRuns(ctx, message, limit, observer)
+	turn := s.schema.Ask(func() (agent.Turn, bool) { return s.try(ctx, message, limit, emit) })
 	s.conversation = turn.Conversation
-	turn.Reply.Wrapped = s.wrapped
-	if s.spec.Schema != nil && s.schema == nil {
-		turn.Warnings = append(turn.Warnings, "agy refused the schema, so it went in the prompt; the answer is validated all the same")
-	}
-	if planted := slices.DeleteFunc(findHooks(s.spec.Dirs), func(path string) bool { return slices.Contains(hooks, path) }); len(planted) > 0 {
-		turn.Warnings = append(turn.Warnings, "this run wrote hooks that agy would run outside the sandbox; review or remove them: "+text.List(planted))
+	planted := slices.DeleteFunc(findHooks(s.spec.Dirs), func(path string) bool { return slices.Contains(hooks, path) })
+	if len(planted) > 0 {
+		turn.Warnings = append(turn.Warnings,
+			"this run wrote hooks that agy would run outside the sandbox; review or remove them: "+text.List(planted))
 	}
 	return turn
 }
 
-// askUntilItRuns sends the message again only when it cannot have run.
-func (s *session) askUntilItRuns(ctx context.Context, message agent.Message, limit time.Duration, observer agent.Observer) agent.Turn {
-	for {
-		content, err := s.compose(message)
-		if err == nil {
-			err = s.replaceIfSpent(ctx)
-		}
-		if err != nil {
-			return agent.Turn{Err: err, Conversation: s.conversation}
-		}
-		p := s.process
-		canStartOver := p.turns == 0 && p.wasIdle || p.turns > 0 && s.conversation != ""
-		turn, e := p.ask(ctx, content, limit, observer)
-		switch {
-		case canStartOver && p.Closed() && e.abandoned == nil && !p.Tree.Delivered():
-			// It died while it was idle, and the message is still in the pipe.
-		case e.refusedSchema(turn):
-			s.schema, s.wrapped = nil, false
-		case !e.sawInit && e.result == nil && turn.Err.Code == fault.AgyFailed && s.backend.isLauncher(ctx, p.program):
-			return agent.Turn{Err: launcherError(p.program), Conversation: s.conversation}
-		default:
-			return turn
-		}
+// try takes one turn, and reports whether agy refused the schema before anything had run.
+func (s *session) try(ctx context.Context, message agent.Message, limit time.Duration, emit agent.Observer) (_ agent.Turn, refused bool) {
+	content, err := s.compose(message)
+	if err == nil {
+		err = s.replaceIfSpent(ctx)
 	}
+	if err != nil {
+		return agent.Turn{Err: err, Conversation: s.conversation}, false
+	}
+	p := s.process
+	canStartOver := p.turns == 0 && p.wasIdle || p.turns > 0 && s.conversation != ""
+	turn, e := p.ask(ctx, content, limit, emit)
+	if canStartOver && p.Closed() && e.abandoned == nil && !p.Tree.Delivered() {
+		// It died while it was idle, and the message is still in the pipe. A new process cannot come back here.
+		return s.try(ctx, message, limit, emit)
+	}
+	saidNothing := !e.sawInit && e.result == nil && fault.CodeOf(turn.Err) == fault.AgyFailed
+	refused = e.refusedSchema(turn)
+	if saidNothing && !refused && s.backend.isLauncher(ctx, p.program) {
+		return agent.Turn{Err: launcherError(p.program), Conversation: s.conversation}, false
+	}
+	return turn, refused
 }
 
 // replaceIfSpent starts a new process, unless the last is still quiet and alive.
-func (s *session) replaceIfSpent(ctx context.Context) *fault.Error {
+func (s *session) replaceIfSpent(ctx context.Context) error {
 	if p := s.process; !p.Closed() && (p.turns == 0 || p.isQuiet()) {
 		return nil
 	}
 	s.Close(ctx)
 	if ctx.Err() != nil {
-		return fault.Stopped()
+		return context.Canceled
 	}
 	return s.start(ctx)
 }
@@ -96,34 +87,33 @@ var accessNotes = map[agent.Access]string{
 }
 
 // compose adds what agy must be told besides the message itself.
-func (s *session) compose(message agent.Message) (string, *fault.Error) {
+func (s *session) compose(message agent.Message) (string, error) {
 	var notes []string
-	inWords := s.spec.Schema != nil && s.schema == nil
+	if !message.Repair {
+		notes = append(notes, accessNotes[s.spec.Access])
+		if dir := s.spec.Dirs[0]; slices.Min(folders(s.spec)) != dir { // agy works in the folder that sorts first.
+			notes = append(notes, fmt.Sprintf("Work in %s: run commands there, and take relative paths from there.", dir))
+		}
+	}
 	switch {
-	case message.Repair && inWords:
-		notes = append(notes, agent.RepairInWords)
-	case message.Repair && s.wrapped:
+	case s.schema.InWords():
+		notes = append(notes, s.schema.Note(message))
+	case message.Repair && s.schema.Wrapped:
 		notes = append(notes, `Call the finish tool with the corrected answer as its "value" argument.`)
 	case message.Repair:
 		notes = append(notes, "Call the finish tool with the corrected answer.")
-	default:
-		notes = append(notes, accessNotes[s.spec.Access])
-		if slices.Min(folders(s.spec)) != s.spec.Dirs[0] { // agy works in the folder that sorts first.
-			notes = append(notes, fmt.Sprintf("Work in %s: run commands there, and take relative paths from there.", s.spec.Dirs[0]))
-		}
-		if inWords {
-			notes = append(notes, s.spec.Schema.Instruction())
-		}
 	}
-	switch content := message.Join(notes...); {
-	case len(content) <= cutBytes:
+
+	content := message.Join(notes...)
+	if len(content) <= cutBytes {
 		return content, nil
-	case inWords:
-		return "", fault.New(fault.InvalidSchema, "agy refused the schema, and at %d bytes it does not fit after the prompt", len(s.spec.Schema.Source)).
-			WithHint("Simplify the schema or shorten the prompt: together they may take %d bytes.", maxMessageBytes)
-	default:
-		return "", fault.New(fault.InvalidArgument, "prompt makes a message of %d bytes, which agy would cut", len(content))
 	}
+	if s.schema.InWords() {
+		size := len(s.spec.Schema.Source)
+		return "", fault.New(fault.InvalidSchema, "agy refused the schema, and its %d bytes do not fit after the prompt", size).
+			WithHint("Simplify the schema or shorten the prompt: together they may take %d bytes.", maxMessageBytes)
+	}
+	return "", fault.New(fault.InvalidArgument, "the prompt makes a message of %d bytes, which agy would cut", len(content))
 }
 
 func (s *session) Idle(ctx context.Context) bool {

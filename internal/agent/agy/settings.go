@@ -52,7 +52,7 @@ type permissions struct {
 }
 
 // readSettings reads the user's settings. Having none is not an error.
-func readSettings() (settings userSettings, _ *fault.Error) {
+func readSettings() (settings userSettings, _ error) {
 	source, err := text.ReadFile(settingsPath(), maxConfigBytes)
 	if err == nil && len(bytes.TrimSpace(source)) > 0 {
 		err = json.Unmarshal(source, &settings, json.MatchCaseInsensitiveNames(true))

@@ -20,8 +20,8 @@ const (
 
 // steps is what one turn's steps have shown.
 type steps struct {
-	// observer is nil until the steps are known to be this turn's.
-	observer agent.Observer
+	// emit is nil until the steps are known to be this turn's.
+	emit agent.Observer
 
 	byIndex map[int]*stepState
 	calls   []*stepState
@@ -149,8 +149,8 @@ func (t *steps) addTool(s *step, state *stepState) {
 		if !t.finished { // After a finish, a step that never runs changes nothing.
 			t.end(s, inTool)
 		}
-		if t.observer != nil {
-			t.observer.ToolStarted(state.call)
+		if t.emit != nil {
+			t.emit(agent.Event{Kind: agent.ToolStarted, Tool: state.call})
 		}
 	}
 	wasEnded := state.ended
@@ -168,8 +168,8 @@ func (t *steps) addTool(s *step, state *stepState) {
 		t.end(s, inTool)
 	}
 	t.endedLate = t.ending == answered && state.call.Outcome != agent.Unfinished
-	if t.observer != nil {
-		t.observer.ToolEnded(state.call)
+	if t.emit != nil {
+		t.emit(agent.Event{Kind: agent.ToolEnded, Tool: state.call})
 	}
 }
 

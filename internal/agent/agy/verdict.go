@@ -17,7 +17,7 @@ import (
 func (e *evidence) judge() agent.Turn {
 	turn := agent.Turn{Tools: e.tools(), Usage: e.usage(), Conversation: cmp.Or(e.wanted, e.conversation), Warnings: slices.Clone(e.stderr.warnings)}
 	turn.UnknownSteps = e.sawUnknownStep
-	if e.abandoned != nil && e.abandoned.Code == fault.OutputTooLarge {
+	if fault.CodeOf(e.abandoned) == fault.OutputTooLarge {
 		turn.Err = e.abandoned
 		for _, delta := range e.steps.deltas {
 			turn.Text += text.Clip(delta, max(agent.MaxOversizeText-len(turn.Text), 10))
@@ -39,7 +39,7 @@ func (e *evidence) judge() agent.Turn {
 	switch {
 	case turn.Err == nil:
 		turn.Warnings = append(turn.Warnings, e.caveats(turn)...)
-	case turn.Err.Code == fault.ConversationNotFound:
+	case fault.CodeOf(turn.Err) == fault.ConversationNotFound:
 		turn.Conversation, turn.NumTurns = "", 0
 	}
 	return turn
@@ -47,21 +47,16 @@ func (e *evidence) judge() agent.Turn {
 
 // failure returns why the turn does not count, or nil. Neither agy's exit status nor
 // its "status" says: it reports SUCCESS on a timeout, and ERROR on some good turns.
-func (e *evidence) failure(turn agent.Turn) *fault.Error {
+func (e *evidence) failure(turn agent.Turn) error {
 	hasAnswer := turn.Reply.Structured != nil || strings.TrimSpace(turn.Reply.Text) != ""
 	switch breaches := e.breaches(turn.Tools); {
 	case e.wrongConversation():
 		return fault.New(fault.ConversationNotFound, "agy does not know the conversation %q, and began a new one", e.wanted)
 	case breaches != nil:
 		return fault.New(fault.NotAllowed, "agy broke the rules of a read-only call: %s", text.List(breaches)).
-			WithHint("Ask the user to see what that changed, and to run `agy-bridge doctor --live`.")
+			WithHint("Ask the user to see what that changed, and run `agy-bridge doctor --live`.")
 	case e.timedOut():
-		// agy retries a spent quota until time runs out, and a longer timeout would not help.
-		mayBeAnEarlierTurns := !e.opening && e.acted && !e.steps.sawError && (e.stderr.agyError == nil || e.stderr.agyError.Reason == "print_timeout")
-		if cause := e.cause(); cause.Code == fault.QuotaExhausted && !mayBeAnEarlierTurns {
-			return cause
-		}
-		return cmp.Or(e.abandoned, fault.New(fault.Timeout, "%s", strings.TrimSuffix("agy reached its timeout with the turn still going: "+e.resultError(), ": ")))
+		return e.timeout()
 	case e.abandoned != nil:
 		return e.abandoned
 	case e.interrupted():
@@ -78,6 +73,24 @@ func (e *evidence) failure(turn agent.Turn) *fault.Error {
 	default:
 		return nil
 	}
+}
+
+// timeout is the error of a turn whose time ran out.
+func (e *evidence) timeout() error {
+	// agy retries a spent quota until time runs out, and a longer timeout would not help. But
+	// a turn that did some work and shows no error of its own may only repeat an earlier turn's.
+	ownError := e.steps.sawError || e.stderr.agyError != nil && e.stderr.agyError.Reason != "print_timeout"
+	if cause := e.cause(); fault.CodeOf(cause) == fault.QuotaExhausted && (e.opening || !e.acted || ownError) {
+		return cause
+	}
+	if e.abandoned != nil {
+		return e.abandoned
+	}
+	message := "agy reached its timeout with the turn still going"
+	if e.resultError() != "" {
+		message += ": " + e.resultError()
+	}
+	return fault.New(fault.Timeout, "%s", message)
 }
 
 // filterNotice matches the text that takes an answer's place when Google blocks a request.
@@ -129,15 +142,27 @@ func (e *evidence) caveats(turn agent.Turn) (caveats []string) {
 // isClean reports whether a turn can stand as judged, and its process take another.
 // Otherwise stderr, which trails stdout, may yet say what happened, or agy may yet act by itself.
 func (e *evidence) isClean(turn agent.Turn) bool {
-	leftSomething := slices.ContainsFunc(turn.Tools, func(call agent.ToolCall) bool { return call.Outcome == agent.Unfinished || call.Name == "schedule" })
-	return turn.Err == nil && e.result.Status == "SUCCESS" && e.result.FinishedReason == "" && len(e.result.Denied) == 0 &&
-		!e.overran && !e.stderr.backgroundTasks && !leftSomething &&
-		(e.steps.ending == answered || e.steps.ending == noSteps) && (e.response() != "" || turn.Reply.Structured != nil)
+	if turn.Err != nil || e.result.Status != "SUCCESS" || e.result.FinishedReason != "" || len(e.result.Denied) > 0 {
+		return false
+	}
+	if e.overran || e.stderr.backgroundTasks || slices.ContainsFunc(turn.Tools, mayGoOn) {
+		return false
+	}
+	endsInAnswer := e.steps.ending == answered || e.steps.ending == noSteps
+	return endsInAnswer && (e.response() != "" || turn.Reply.Structured != nil)
+}
+
+// mayGoOn reports whether a tool call can make agy act after its turn.
+func mayGoOn(call agent.ToolCall) bool {
+	return call.Outcome == agent.Unfinished || call.Name == "schedule"
 }
 
 // refusedSchema reports whether the message can safely be sent again without the schema.
 func (e *evidence) refusedSchema(turn agent.Turn) bool {
-	return turn.Err != nil && e.typed && e.abandoned == nil && !e.acted && !e.wrongConversation() && !e.timedOut() && !e.interrupted() && isAboutSchema(e.errorTexts())
+	if turn.Err == nil || e.acted || e.abandoned != nil || e.wrongConversation() || e.timedOut() || e.interrupted() {
+		return false
+	}
+	return slices.ContainsFunc(e.errorTexts(), errorText.isAboutSchema)
 }
 
 func (e *evidence) wrongConversation() bool {
@@ -146,7 +171,7 @@ func (e *evidence) wrongConversation() bool {
 
 func (e *evidence) timedOut() bool {
 	if e.abandoned != nil {
-		return e.abandoned.Code == fault.Timeout
+		return fault.CodeOf(e.abandoned) == fault.Timeout
 	}
 	return e.stderr.timedOut ||
 		e.stderr.agyError != nil && e.stderr.agyError.Reason == "print_timeout" ||

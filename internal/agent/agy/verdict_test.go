@@ -54,8 +54,8 @@ func TestCauses(t *testing.T) {
 		`debug: quota reached 10 percent`:                                                             fault.AgyFailed,
 	} {
 		turn, _ := replay("", stderr, true)
-		require.NotNil(t, turn.Err, stderr)
-		assert.Equal(t, want, turn.Err.Code, stderr)
+		require.Error(t, turn.Err, stderr)
+		assert.Equal(t, want, fault.CodeOf(turn.Err), stderr)
 	}
 }
 
@@ -131,7 +131,7 @@ func TestIntrudersChangeNothing(t *testing.T) {
 		require.Equal(t, want.Tools, got.Tools, stream)
 		if want.Err == nil && !strings.Contains(strings.Join(lines, ""), `"ACTIVE","step_type":"agent_response"`) { // Unclosed text stands only on the result's word.
 			successes++
-			require.Nil(t, got.Err, stream)
+			require.NoError(t, got.Err, stream)
 			require.Equal(t, want.Reply, got.Reply, stream)
 		}
 	}
@@ -152,9 +152,9 @@ func FuzzStream(f *testing.F) {
 		turn, e := replay(stdout, stderr, false)
 		if turn.Err != nil {
 			require.False(t, e.isClean(turn))
-			require.Contains(t, fault.Codes(), turn.Err.Code)
-			require.NotEmpty(t, turn.Err.Message)
-			require.GreaterOrEqual(t, turn.Err.RetryAfterSeconds, 0)
+			require.Contains(t, fault.Codes(), fault.CodeOf(turn.Err))
+			require.NotEmpty(t, fault.From(turn.Err).Message)
+			require.GreaterOrEqual(t, fault.From(turn.Err).RetryAfterSeconds, 0)
 			return
 		}
 		require.True(t, strings.TrimSpace(turn.Reply.Text) != "" || turn.Reply.Structured != nil, "a success needs an answer")
@@ -164,7 +164,7 @@ func FuzzStream(f *testing.F) {
 		// No part of the output that stops short of its result is a success.
 		if !strings.Contains(stdout[:len(stdout)/2], "status") && !strings.Contains(stdout, `\u`) {
 			cut, _ := replay(stdout[:len(stdout)/2], stderr, false)
-			require.NotNil(t, cut.Err)
+			require.Error(t, cut.Err)
 		}
 	})
 }

@@ -2,6 +2,8 @@ package codex
 
 import (
 	"context"
+	"errors"
+	"io"
 	"os"
 	"path/filepath"
 	"slices"
@@ -28,8 +30,6 @@ type message struct {
 	Params jsontext.Value `json:"params"`
 	Result jsontext.Value `json:"result"`
 	Error  *rpcError      `json:"error"`
-
-	oversized bool
 }
 
 type rpcError struct {
@@ -39,7 +39,7 @@ type rpcError struct {
 
 func parseMessage(line []byte) (m message) {
 	if json.Unmarshal(line, &m, rawjson.Lenient) != nil { // Anything else on stdout is noise.
-		return message{oversized: line == nil}
+		return message{}
 	}
 	return m
 }
@@ -66,10 +66,10 @@ const apiKeyVariable = "CODEX_API_KEY"
 // placeholders are the folders that Codex's sandbox makes in each writable directory, and leaves if it is stopped.
 var placeholders = []string{".git", ".codex", ".agents", ".aws"}
 
-func (b *backend) startClient(ctx context.Context, spec agent.Spec) (*client, *fault.Error) {
-	program, problem := b.Program(ctx)
-	if problem != nil {
-		return nil, problem
+func (b *backend) startClient(ctx context.Context, spec agent.Spec) (*client, error) {
+	program, err := b.Program(ctx)
+	if err != nil {
+		return nil, err
 	}
 	b.mu.Lock()
 	c := &client{keys: slices.Clone(b.providerKeys)}
@@ -92,9 +92,8 @@ func (b *backend) startClient(ctx context.Context, spec agent.Spec) (*client, *f
 			}
 		}
 	}
-	var err error
-	if c.Process, err = agent.StartProcess(b.Options, launch, parseMessage); err != nil {
-		return nil, fault.New(fault.AgyFailed, "cannot start Codex: %v", err)
+	if c.Process, err = agent.StartProcess("Codex", b.Options, launch, parseMessage); err != nil {
+		return nil, err
 	}
 	return c, nil
 }
@@ -137,32 +136,21 @@ func (c *client) request(method string, params object) int {
 
 // receive returns the next reply or notification. It refuses any request from Codex,
 // since each asks for an approval or an input that nobody is there to give.
-func (c *client) receive(ctx context.Context, clock *agent.Clock) (message, *fault.Error) {
+func (c *client) receive(ctx context.Context, clock *agent.Clock) (message, error) {
 	for {
-		select {
-		case <-ctx.Done():
-			return message{}, fault.Stopped()
-		case <-clock.Alarm():
-			if clock.Expired() {
-				return message{}, fault.New(fault.Timeout, "Codex was stopped, because it was still working after its timeout")
-			}
-		case m, open := <-c.Events:
-			switch {
-			case !open:
-				return message{}, c.explainExit(ctx)
-			case m.oversized:
-				return message{}, agent.TooLarge("Codex", "one line", agent.MaxLineBytes)
-			case m.ID != nil && m.Method != "":
-				c.Send(object{"id": m.ID, "error": rpcError{-32601, "agy-bridge answers no requests"}})
-			default:
-				return m, nil
-			}
+		m, err := c.Next(ctx, clock)
+		if errors.Is(err, io.EOF) {
+			return m, c.explainExit(ctx)
 		}
+		if m.ID == nil || m.Method == "" {
+			return m, err
+		}
+		c.Send(object{"id": m.ID, "error": rpcError{-32601, "agy-bridge answers no requests"}})
 	}
 }
 
 // call makes a request, and decodes its result into reply unless that is nil.
-func (c *client) call(ctx context.Context, clock *agent.Clock, method string, params object, reply any) *fault.Error {
+func (c *client) call(ctx context.Context, clock *agent.Clock, method string, params object, reply any) error {
 	for id := c.request(method, params); ; {
 		m, err := c.receive(ctx, clock)
 		var answers int
@@ -183,7 +171,7 @@ func (c *client) call(ctx context.Context, clock *agent.Clock, method string, pa
 }
 
 // explainExit is for a Codex that ended while we were listening.
-func (c *client) explainExit(ctx context.Context) *fault.Error {
+func (c *client) explainExit(ctx context.Context) error {
 	status, _ := c.Close(ctx, func(message) {})
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -198,7 +186,7 @@ func (c *client) explainExit(ctx context.Context) *fault.Error {
 }
 
 // greet makes the handshake, and signs in if there is a key for that.
-func (c *client) greet(ctx context.Context, clock *agent.Clock) *fault.Error {
+func (c *client) greet(ctx context.Context, clock *agent.Clock) error {
 	if err := c.call(ctx, clock, "initialize", object{"clientInfo": object{"name": "agy-bridge", "version": agent.Version()}}, nil); err != nil {
 		return err
 	}

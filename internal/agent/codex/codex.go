@@ -42,43 +42,40 @@ func home() string {
 	return dir
 }
 
-func (b *backend) Program(context.Context) (string, *fault.Error) {
+func (b *backend) Program(context.Context) (string, error) {
 	path, err := agent.LookPath(cmp.Or(b.Options.Program, "codex"))
 	if err != nil {
-		return "", fault.New(fault.AgyNotFound, "cannot find Codex: %v", err).WithHint("Ask the user to install the Codex CLI, or to point CODEX_PATH at it.")
+		return "", fault.New(fault.AgyNotFound, "cannot find Codex: %v", err).WithHint("Ask the user to install the Codex CLI, or point CODEX_PATH at it.")
 	}
 	return path, nil
 }
 
-func (b *backend) Check(spec agent.Spec) *fault.Error {
+func (b *backend) Check(spec agent.Spec) error {
 	switch {
 	case spec.Agent != "":
-		return fault.New(fault.InvalidArgument, "agent names one of agy's custom agents, and Codex has none")
+		return fault.BadArgument("agent", "names one of agy's custom agents, and Codex has none")
 	case spec.Mode == agent.PlanMode:
-		return fault.New(fault.InvalidArgument, "mode cannot be plan with Codex").WithHint("Pass readOnly: true, and ask for a plan.")
+		return fault.BadArgument("mode", "cannot be plan with Codex").WithHint("Pass `readOnly: true`, and ask for a plan.")
 	}
 	return nil
 }
 
 // Denied denies nothing: the rules that a user can write for files are agy's.
-func (b *backend) Denied([]string) (func(string) bool, *fault.Error) {
+func (b *backend) Denied([]string) (func(string) bool, error) {
 	return func(string) bool { return false }, nil
 }
 
-func (b *backend) Start(ctx context.Context, spec agent.Spec) (agent.Session, *fault.Error) {
-	s := &session{backend: b, spec: spec}
-	if spec.Schema != nil {
-		s.schema, s.wrapped = dialect(spec.Schema)
-	}
-	var err *fault.Error
+func (b *backend) Start(ctx context.Context, spec agent.Spec) (agent.Session, error) {
+	s := &session{backend: b, spec: spec, schema: agent.NewSchemaForm(spec.Schema, dialect)}
+	var err error
 	if s.client, err = b.startClient(ctx, spec); err != nil {
 		return nil, err
 	}
 	return s, nil
 }
 
-func unsupported(format string, args ...any) *fault.Error {
+func unsupported(format string, args ...any) error {
 	failure := fault.New(fault.AgyUnsupported, format, args...)
 	failure.Message += "; agy-bridge was tested with Codex " + testedVersion
-	return failure.WithHint("Ask the user to install Codex %s, or to update agy-bridge.", testedVersion)
+	return failure.WithHint("Ask the user to install Codex %s, or update agy-bridge.", testedVersion)
 }

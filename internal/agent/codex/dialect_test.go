@@ -12,7 +12,7 @@ import (
 
 func strict(t *testing.T, source string) string {
 	schema, err := answer.Compile(t.Context(), []byte(source))
-	require.Nil(t, err, source)
+	require.NoError(t, err, source)
 	adapted, _ := dialect(schema)
 	return string(adapted)
 }

@@ -19,12 +19,9 @@ import (
 
 // Diagnose starts no thread, and so asks no model.
 func (b *backend) Diagnose(ctx context.Context) (report agent.Report) {
-	broken := func(topic string, err *fault.Error) agent.Report {
-		return report.Add(agent.Broken, topic, text.Line(err.Message, 600), err.Hint)
-	}
 	path, err := b.Program(ctx)
 	if err != nil {
-		return broken("codex", err)
+		return report.AddError(agent.Broken, "codex", err)
 	}
 	report = report.Add(agent.Fine, "codex", path, "")
 	dir := filepath.Dir(path) // No project's configuration is there.
@@ -40,15 +37,15 @@ func (b *backend) Diagnose(ctx context.Context) (report agent.Report) {
 	s, clock := &session{backend: b, spec: agent.Spec{Dirs: []string{dir}, Access: agent.ReadOnly}}, agent.NewClock(agent.ProbeTimeout)
 	clock.Start()
 	if s.client, err = b.startClient(ctx, s.spec); err != nil {
-		return broken("protocol", err)
+		return report.AddError(agent.Broken, "protocol", err)
 	}
 	defer s.Close(ctx)
 	if _, err := s.connect(ctx, clock); err != nil {
-		return broken("protocol", err)
+		return report.AddError(agent.Broken, "protocol", err)
 	}
 	report = report.AddWithheld(os.Environ(), s.client.env)
 	if err := s.client.checkSandbox(ctx, clock); err != nil {
-		report = broken("sandbox", err)
+		report = report.AddError(agent.Broken, "sandbox", err)
 	} else {
 		report = report.Add(agent.Fine, "sandbox", "it starts", "")
 	}
@@ -64,7 +61,7 @@ func (c *client) examineAccount(ctx context.Context, clock *agent.Clock) (report
 	kind := rawjson.Unquote(rawjson.Members(account.Account).Get("type"))
 	switch {
 	case err != nil:
-		return report.Add(agent.Caution, "sign-in", "unknown: "+err.Message, "")
+		return report.Add(agent.Caution, "sign-in", "unknown: "+fault.From(err).Message, "")
 	case !account.RequiresAuth:
 		report = report.Add(agent.Fine, "sign-in", "a custom model provider", "")
 	case kind == "":

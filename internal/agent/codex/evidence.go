@@ -9,7 +9,6 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"agy-bridge/internal/agent"
-	"agy-bridge/internal/fault"
 	"agy-bridge/internal/rawjson"
 	"agy-bridge/internal/text"
 )
@@ -48,7 +47,12 @@ type item struct {
 	Path     string `json:"path"`
 	Server   string `json:"server"`
 	Tool     string `json:"tool"`
-	Changes  []struct {
+	// Actions are what Codex makes of a command's text.
+	Actions []struct {
+		Type string `json:"type"`
+		Path string `json:"path"`
+	} `json:"commandActions"`
+	Changes []struct {
 		Path string `json:"path"`
 		Kind struct {
 			MovePath string `json:"move_path"`
@@ -92,7 +96,7 @@ var harmlessItems = []string{"userMessage", "agentMessage", "reasoning", "plan",
 
 // evidence is all that is known about one turn. It takes in only that turn's own notifications.
 type evidence struct {
-	observer     agent.Observer
+	emit         agent.Observer
 	thread, turn string
 
 	// said holds each message, finished or not. byID finds a message or a tool call by its item's id.
@@ -123,7 +127,7 @@ type evidence struct {
 	unreadable string
 
 	end     *turnEnd
-	stopped *fault.Error // This is why we gave up on the turn, or never began it.
+	stopped error // This is why we gave up on the turn, or never began it.
 }
 
 func (e *evidence) add(m message) {
@@ -224,7 +228,7 @@ func (e *evidence) addItem(it item, completed bool) {
 	if isNew {
 		e.tools, e.size = append(e.tools, call), e.size+call.Size()
 		e.answer, e.partial = "", nil
-		e.observer.ToolStarted(call)
+		e.emit(agent.Event{Kind: agent.ToolStarted, Tool: call})
 	}
 	if !completed {
 		return
@@ -238,7 +242,7 @@ func (e *evidence) addItem(it item, completed bool) {
 		call.Outcome, call.Problem = agent.Failed, text.Clip(cmp.Or(problem, "Codex gave no reason"), agent.MaxDetailBytes)
 	}
 	e.tools[i] = call
-	e.observer.ToolEnded(call)
+	e.emit(agent.Event{Kind: agent.ToolEnded, Tool: call})
 }
 
 // inShell matches the shell that Codex wraps a command in, where it quotes the command simply.
@@ -248,6 +252,11 @@ func (it item) toolCall(kind agent.Kind) agent.ToolCall {
 	call := agent.ToolCall{Name: it.Type, Kind: kind, ExitCode: it.ExitCode}
 	if it.Path != "" {
 		call.Paths = []string{it.Path}
+	}
+	for _, action := range it.Actions {
+		if action.Type == "read" {
+			call.Paths = append(call.Paths, action.Path)
+		}
 	}
 	for _, change := range it.Changes {
 		call.Paths = append(call.Paths, change.Path)

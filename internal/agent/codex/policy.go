@@ -30,7 +30,7 @@ type userConfig struct {
 	} `json:"model_providers"`
 }
 
-func (c *client) readConfig(ctx context.Context, clock *agent.Clock, spec agent.Spec) (userConfig, *fault.Error) {
+func (c *client) readConfig(ctx context.Context, clock *agent.Clock, spec agent.Spec) (userConfig, error) {
 	params := object{}
 	if spec.Access == agent.Unrestricted { // Otherwise the project's servers are not loaded, and naming one fails.
 		params["cwd"] = spec.Dirs[0]
@@ -56,7 +56,7 @@ func (u userConfig) providerKeys() []string {
 
 // checkSandbox runs a command that does nothing. Where the sandbox cannot start, every
 // command of a turn would just exit with 1, and the model would answer all the same.
-func (c *client) checkSandbox(ctx context.Context, clock *agent.Clock) *fault.Error {
+func (c *client) checkSandbox(ctx context.Context, clock *agent.Clock) error {
 	command := []string{"true"}
 	if runtime.GOOS == "windows" {
 		command = []string{"cmd", "/c", "exit"}
@@ -77,9 +77,9 @@ func (c *client) checkSandbox(ctx context.Context, clock *agent.Clock) *fault.Er
 	return nil
 }
 
-func sandboxError(cause string) *fault.Error {
+func sandboxError(cause string) error {
 	return fault.New(fault.ToolsFailed, "Codex's sandbox cannot start, so the prompt was not sent: %s", text.Line(cause, 1000)).
-		WithHint("Ask the user to enable unprivileged user namespaces, or to mend what the message names.")
+		WithHint("Ask the user to enable unprivileged user namespaces, or mend what the message names.")
 }
 
 // policy is what one process's thread must run under.
@@ -224,8 +224,8 @@ type threadReply struct {
 var sandboxTypes = map[agent.Access]string{agent.Sandboxed: "workspaceWrite", agent.ReadOnly: "readOnly", agent.Unrestricted: "dangerFullAccess"}
 
 // verify fails unless Codex reports the policy that we asked for. It ignores a parameter that it does not know.
-func (p policy) verify(got threadReply) *fault.Error {
-	differs := func(what, value string) *fault.Error {
+func (p policy) verify(got threadReply) error {
+	differs := func(what, value string) error {
 		return unsupported("Codex reports %s %q, which is not what this call allows, so the prompt was not sent", what, value)
 	}
 	for _, root := range got.Sandbox.WritableRoots {

@@ -8,8 +8,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/go-json-experiment/json/jsontext"
-
 	"agy-bridge/internal/agent"
 	"agy-bridge/internal/fault"
 )
@@ -23,47 +21,33 @@ type session struct {
 	spec    agent.Spec
 	client  *client
 	policy  policy
-	// thread is the id, once it is open. It can be resumed only after a turn has begun in it.
+	// thread is the id, once it is open. It goes in spec only when a turn has begun, since only then can it be resumed.
 	thread string
-	begun  bool
 	// total is the thread's latest count of tokens.
 	total tokens
 
-	// schema is the copy that Codex gets. It is nil when the schema goes in words.
-	schema  jsontext.Value
-	wrapped bool
+	schema *agent.SchemaForm
 }
 
-func (s *session) Ask(ctx context.Context, message agent.Message, limit time.Duration, observer agent.Observer) agent.Turn {
+func (s *session) Ask(ctx context.Context, message agent.Message, limit time.Duration, emit agent.Observer) agent.Turn {
 	clock := agent.NewClock(limit)
-	e := &evidence{observer: observer, threadTotal: s.total}
-	if s.thread == "" {
-		e.stopped = s.open(ctx, clock)
-	}
-	if e.stopped == nil {
-		clock.Start()
-		s.run(ctx, clock, message, e)
-		if s.schema != nil && e.refusedSchema() { // Nothing has run.
-			s.schema, s.wrapped, e = nil, false, &evidence{observer: observer, threadTotal: e.threadTotal}
-			s.run(ctx, clock, message, e)
-		}
-	}
-	s.total = e.threadTotal
-	e.toolErrors = s.client.takeToolErrors()
-	turn := e.judge()
-	turn.Elapsed, turn.Reply.Wrapped, turn.Warnings = clock.Elapsed(), s.wrapped, append(turn.Warnings, s.policy.warnings...)
-	switch {
-	case turn.Err != nil && turn.Err.Code == fault.ConversationNotFound:
-	case s.begun:
-		turn.Conversation = s.thread
-	default:
+	turn := s.schema.Ask(func() (agent.Turn, bool) {
+		e := &evidence{emit: emit, threadTotal: s.total}
+		e.stopped = s.run(ctx, clock, message, e)
+		s.total = e.threadTotal
+		e.toolErrors = s.client.takeToolErrors()
+		return e.judge(), e.refusedSchema()
+	})
+	turn.Elapsed = clock.Elapsed()
+	turn.Warnings = append(turn.Warnings, s.policy.warnings...)
+	if fault.CodeOf(turn.Err) != fault.ConversationNotFound {
 		turn.Conversation = s.spec.Conversation
 	}
 	return turn
 }
 
 // open starts or resumes the thread, and checks its policy.
-func (s *session) open(ctx context.Context, clock *agent.Clock) *fault.Error {
+func (s *session) open(ctx context.Context, clock *agent.Clock) error {
 	user, err := s.connect(ctx, clock)
 	if err == nil && s.spec.Access != agent.Unrestricted {
 		err = s.client.checkSandbox(ctx, clock)
@@ -93,7 +77,7 @@ func (s *session) open(ctx context.Context, clock *agent.Clock) *fault.Error {
 
 // connect greets Codex and reads its configuration. If its model provider needs a
 // secret that we withheld, it starts Codex again with that.
-func (s *session) connect(ctx context.Context, clock *agent.Clock) (userConfig, *fault.Error) {
+func (s *session) connect(ctx context.Context, clock *agent.Clock) (userConfig, error) {
 	for restarted := false; ; restarted = true {
 		if err := s.client.greet(ctx, clock); err != nil {
 			return userConfig{}, err
@@ -117,21 +101,20 @@ func (s *session) connect(ctx context.Context, clock *agent.Clock) (userConfig, 
 	}
 }
 
-// run sends the message, and gathers the turn's notifications until it ends or we give up.
-func (s *session) run(ctx context.Context, clock *agent.Clock, message agent.Message, e *evidence) {
-	var note string
-	switch {
-	case s.spec.Schema != nil && s.schema == nil && !message.Repair:
-		note = s.spec.Schema.Instruction()
-	case message.Repair:
-		note = agent.RepairInWords
+// run sends the message, and gathers the turn's notifications. It returns why the turn did not reach its end.
+func (s *session) run(ctx context.Context, clock *agent.Clock, message agent.Message, e *evidence) error {
+	if s.thread == "" {
+		if err := s.open(ctx, clock); err != nil {
+			return err
+		}
 	}
-	params := object{"threadId": s.thread, "input": []object{{"type": "text", "text": message.Join(note)}}}
+	clock.Start()
+	params := object{"threadId": s.thread, "input": []object{{"type": "text", "text": message.Join(s.schema.Note(message))}}}
 	if s.spec.Effort != "" {
 		params["effort"] = s.spec.Effort
 	}
-	if s.schema != nil {
-		params["outputSchema"] = s.schema
+	if s.schema.Dialect != nil {
+		params["outputSchema"] = s.schema.Dialect
 	}
 	var reply struct {
 		Turn struct {
@@ -139,32 +122,31 @@ func (s *session) run(ctx context.Context, clock *agent.Clock, message agent.Mes
 		} `json:"turn"`
 	}
 	if ctx.Err() != nil {
-		e.stopped = fault.Stopped()
-		return
+		return ctx.Err()
 	}
 	// Once it is sent the turn may run, so a cancel waits a moment for the id by which to interrupt it.
 	sending, release := withGrace(ctx)
 	defer release()
-	e.stopped = s.client.call(sending, clock, "turn/start", params, &reply)
-	if e.stopped == nil && reply.Turn.ID == "" {
-		e.stopped = unsupported("Codex does not name the turn that it started")
+	if err := s.client.call(sending, clock, "turn/start", params, &reply); err != nil {
+		return err
 	}
-	if e.stopped != nil {
-		return
+	if reply.Turn.ID == "" {
+		return unsupported("Codex does not name the turn that it started")
 	}
-	s.begun, e.thread, e.turn = true, s.thread, reply.Turn.ID
-	e.observer.Began(s.thread)
+	s.spec.Conversation, e.thread, e.turn = s.thread, s.thread, reply.Turn.ID
+	e.emit(agent.Event{Kind: agent.Delivered, Text: s.thread})
 	for _, m := range s.client.early {
 		e.add(m)
 	}
 	s.client.early = nil
-	if err := s.listen(ctx, clock, e); err != nil {
-		e.stopped = err
+	err := s.listen(ctx, clock, e)
+	if err != nil {
 		s.interrupt(ctx, e)
 	}
+	return err
 }
 
-func (s *session) listen(ctx context.Context, clock *agent.Clock, e *evidence) *fault.Error {
+func (s *session) listen(ctx context.Context, clock *agent.Clock, e *evidence) error {
 	for e.end == nil {
 		m, err := s.client.receive(ctx, clock)
 		if err != nil {
@@ -186,7 +168,7 @@ func (s *session) interrupt(ctx context.Context, e *evidence) {
 	s.client.request("turn/interrupt", object{"threadId": e.thread, "turnId": e.turn})
 	grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), interruptGrace)
 	defer cancel()
-	_ = s.listen(grace, agent.NewClock(0), e) // Why we stopped is known already.
+	_ = s.listen(grace, nil, e) // Why we stopped is known already.
 }
 
 // Idle is never worth it: Codex starts in a moment, and an idle one would hold its thread's lock.

@@ -3,7 +3,6 @@ package codex
 import (
 	"cmp"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -22,7 +21,7 @@ func (e *evidence) judge() agent.Turn {
 	turn := agent.Turn{Tools: slices.Concat(e.tools, unstartedTools(e.toolErrors)), Usage: e.usage, Warnings: e.warnings, Compacted: e.compacted, UnknownSteps: e.sawUnknownItem}
 	turn.Err = e.failure(turn.Tools)
 	// Only a tool call makes Codex ask the model again, and it shows no item for a command that its sandbox refuses at once.
-	hidTool := len(turn.Tools) == 0 && (e.responses > 1 || e.responses == 1 && turn.Err != nil && turn.Err.Code != fault.NoAnswer)
+	hidTool := len(turn.Tools) == 0 && (e.responses > 1 || e.responses == 1 && turn.Err != nil && fault.CodeOf(turn.Err) != fault.NoAnswer)
 	if turn.Err == nil {
 		turn.Text, turn.Reply = e.answer, answer.Reply{Text: e.answer}
 		turn.Warnings = append(turn.Warnings, e.caveats(turn.Tools, hidTool)...)
@@ -32,7 +31,7 @@ func (e *evidence) judge() agent.Turn {
 			messages[i] = said.String()
 		}
 		turn.Text = strings.Join(messages, "\n")
-		if turn.Err.Code == fault.OutputTooLarge {
+		if fault.CodeOf(turn.Err) == fault.OutputTooLarge {
 			turn.Text = text.Clip(turn.Text, agent.MaxOversizeText)
 		}
 	}
@@ -42,7 +41,7 @@ func (e *evidence) judge() agent.Turn {
 	return turn
 }
 
-func (e *evidence) failure(tools []agent.ToolCall) *fault.Error {
+func (e *evidence) failure(tools []agent.ToolCall) error {
 	switch {
 	case e.stopped != nil:
 		return e.stopped
@@ -102,35 +101,29 @@ type turnError struct {
 }
 
 const (
-	signInHint  = "Ask the user to run `codex login`, or to check CODEX_API_KEY."
+	signInHint  = "Ask the user to run `codex login`, or check CODEX_API_KEY."
 	blockedHint = "OpenAI's policy blocked the request. The same prompt will fail again."
-	modelHint   = "Leave model and effort out, or pick a model from agy://status."
 )
 
-// causes classifies Codex's errors. The first row that matches wins, and an empty pattern matches anything.
-// name is matched whole, against the error's name followed by any HTTP status.
-var causes = []struct {
-	name, text string
-	code       fault.Code
-	hint       string
-}{
-	{name: `usageLimitExceeded|\w+SpendLimitExceeded|sessionBudgetExceeded`, code: fault.QuotaExhausted},
-	{name: `unauthorized|\w+ 401`, code: fault.Unauthenticated, hint: signInHint},
-	{name: `\w+ 403`, code: fault.AgyFailed, hint: "Ask the user to check the OpenAI account or project. This is not about the task."},
-	{name: `\w+ 407`, code: fault.AgyFailed, hint: "Ask the user to check the proxy and its credentials."},
-	{name: `modelNotFound`, code: fault.InvalidArgument, hint: modelHint},
-	{name: `contextWindowExceeded`, code: fault.AgyFailed, hint: "Start a new conversation, with less to read."},
-	{name: `cyberPolicy|bioPolicy|misalignmentPolicyViolation`, code: fault.AgyFailed, hint: blockedHint},
-	{name: `flexUnavailable|policyCapacityUnavailable`, code: fault.Unavailable},
-	{name: `rateLimitExceeded|internalServerError|serverOverloaded|(httpConnectionFailed|response\w+)( (408|429|5\d\d))?`, code: fault.Unavailable},
-	{text: `max_output_tokens`, code: fault.OutputTooLarge},
-	{text: `content_filter`, code: fault.AgyFailed, hint: blockedHint},
-	{text: `stream disconnected before completion`, code: fault.Unavailable},
-	{text: `Missing environment variable`, code: fault.Unauthenticated, hint: "Ask the user to set that variable for agy-bridge."},
-	{text: `model_not_found|model\b.*\b(not supported|does not exist)|reasoning\.effort`, code: fault.InvalidArgument, hint: modelHint},
+// causes classifies Codex's errors. An error's status is its name, followed by any HTTP status.
+var causes = agent.Causes{
+	{Status: `usageLimitExceeded|\w+SpendLimitExceeded|sessionBudgetExceeded`, Code: fault.QuotaExhausted},
+	{Status: `unauthorized|\w+ 401`, Code: fault.Unauthenticated, Hint: signInHint},
+	{Status: `\w+ 403`, Code: fault.AgyFailed, Hint: "Ask the user to check the OpenAI account or project. This is not about the task."},
+	{Status: `\w+ 407`, Code: fault.AgyFailed, Hint: "Ask the user to check the proxy and its credentials."},
+	{Status: `modelNotFound`, Code: fault.InvalidArgument, Hint: agent.ModelHint},
+	{Status: `contextWindowExceeded`, Code: fault.AgyFailed, Hint: "Start a new conversation, with less to read."},
+	{Status: `cyberPolicy|bioPolicy|misalignmentPolicyViolation`, Code: fault.AgyFailed, Hint: blockedHint},
+	{Status: `flexUnavailable|policyCapacityUnavailable`, Code: fault.Unavailable},
+	{Status: `rateLimitExceeded|internalServerError|serverOverloaded|(httpConnectionFailed|response\w+)( (408|429|5\d\d))?`, Code: fault.Unavailable},
+	{Text: `max_output_tokens`, Code: fault.OutputTooLarge},
+	{Text: `content_filter`, Code: fault.AgyFailed, Hint: blockedHint},
+	{Text: `stream disconnected before completion`, Code: fault.Unavailable},
+	{Text: `Missing environment variable`, Code: fault.Unauthenticated, Hint: "Ask the user to set that variable for agy-bridge."},
+	{Text: `model_not_found|model\b.*\b(not supported|does not exist)|reasoning\.effort`, Code: fault.InvalidArgument, Hint: agent.ModelHint},
 }
 
-func (t turnError) explain(limits rateLimits) *fault.Error {
+func (t turnError) explain(limits rateLimits) error {
 	name := rawjson.Unquote(t.Info)
 	if info := rawjson.Members(t.Info); len(info) == 1 {
 		name = info[0].Name
@@ -138,17 +131,13 @@ func (t turnError) explain(limits rateLimits) *fault.Error {
 			name += " " + string(status)
 		}
 	}
-	failure := fault.New(fault.AgyFailed, "Codex: %s", cmp.Or(t.Message, name, "the turn failed"))
-	for _, row := range causes {
-		// These compile on demand: failures are rare, and start-up is not.
-		if regexp.MustCompile(`^(`+cmp.Or(row.name, ".*")+`)$`).MatchString(name) && regexp.MustCompile(row.text).MatchString(t.Message) {
-			failure = fault.New(row.code, "%s", failure.Message)
-			failure.Hint = cmp.Or(row.hint, failure.Hint)
-			break
-		}
+	message := "Codex: " + cmp.Or(t.Message, name, "the turn failed")
+	row, found := causes.Find(t.Message, name)
+	if !found {
+		return fault.New(fault.AgyFailed, "%s", message)
 	}
-	if failure.Code != fault.QuotaExhausted {
-		return failure
+	if row.Code != fault.QuotaExhausted {
+		return row.Explain(message)
 	}
 	wait := 0
 	for _, w := range []*window{limits.Primary, limits.Secondary} {
@@ -156,11 +145,11 @@ func (t turnError) explain(limits rateLimits) *fault.Error {
 			wait = max(wait, int(w.ResetsAt-time.Now().Unix()))
 		}
 	}
-	return fault.Limited(failure.Message, wait)
+	return fault.Limited(message, wait)
 }
 
 // explain names the failure of a request.
-func (r *rpcError) explain(method string) *fault.Error {
+func (r *rpcError) explain(method string) error {
 	says := func(phrases ...string) bool {
 		return slices.ContainsFunc(phrases, func(phrase string) bool { return strings.Contains(r.Message, phrase) })
 	}

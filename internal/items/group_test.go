@@ -1,4 +1,4 @@
-package bridge
+package items
 
 import (
 	"maps"
@@ -11,7 +11,10 @@ import (
 )
 
 func TestAFailedReadFailsOnlyTheItemThatNamesTheFile(t *testing.T) {
-	g := &group{items: []string{"README.md", "docs/README.md", "see a.go.", "data.go"}, all: []int{0, 1, 2, 3}}
+	g := &group{}
+	for _, item := range []string{"README.md", "docs/README.md", "see a.go.", "data.go"} {
+		g.add(Line{Item: item})
+	}
 	read := func(path string, outcome agent.Outcome) agent.ToolCall {
 		return agent.ToolCall{Kind: agent.Read, Target: path, Outcome: outcome}
 	}
@@ -25,6 +28,15 @@ func TestAFailedReadFailsOnlyTheItemThatNamesTheFile(t *testing.T) {
 	} {
 		rest, unread := g.withoutItemReads(c.tools)
 		assert.Equal(t, c.unread, slices.Sorted(maps.Keys(unread)), name)
-		assert.False(t, slices.ContainsFunc(rest, didNotWork), name)
+		assert.False(t, slices.ContainsFunc(rest, agent.ToolCall.DidNotWork), name)
+	}
+}
+
+func TestWhichItemsNameAFile(t *testing.T) {
+	for item, want := range map[string]string{
+		"/p/src/a.go": "/p/src/a.go", "src/a.go": "src/a.go", "./a.go": "a.go", "Is `a.go` right? See a.go.": "a.go", "a.go:12": "a.go",
+		"lib/a.go": "", "data.go": "", "a.gox": "", "a.go.bak": "",
+	} {
+		assert.Equal(t, want, mention(item, "/p/src/a.go"), item)
 	}
 }

@@ -1,4 +1,4 @@
-package bridge
+package server
 
 import (
 	"bytes"
@@ -12,25 +12,26 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"agy-bridge/internal/answer"
+	"agy-bridge/internal/bridge"
 	"agy-bridge/internal/fault"
 	"agy-bridge/internal/rawjson"
 	"agy-bridge/internal/text"
 	"agy-bridge/schemas"
 )
 
-// ParseRequest reads a tool call's arguments. No client validates them and models
+// parseRequest reads a tool call's arguments. No client validates them and models
 // send them loosely: null and "" mean absent, and any value may come as a JSON string.
-func ParseRequest(source []byte) (Request, *fault.Error) {
+func parseRequest(source []byte) (bridge.Request, error) {
 	arguments, err := split(source)
 	if err != nil {
-		return Request{}, err
+		return bridge.Request{}, err
 	}
 	delete(arguments, "wait_for_previous") // Gemini CLI adds this to every call, for its own use.
-	var request Request
+	var request bridge.Request
 	for _, name := range slices.Sorted(maps.Keys(arguments)) {
 		declared, known := argumentTypes()[name]
 		if !known { // A misspelt json_schema must not turn enforcement off.
-			return Request{}, fault.New(fault.InvalidArgument, "unknown argument %q", text.Clip(name, 100)).
+			return bridge.Request{}, fault.New(fault.InvalidArgument, "unknown argument %q", text.Clip(name, 100)).
 				WithHint("The arguments are %s.", strings.Join(slices.Sorted(maps.Keys(argumentTypes())), ", "))
 		}
 		value, wasString := arguments[name], arguments[name].Kind() == '"'
@@ -59,10 +60,10 @@ func ParseRequest(source []byte) (Request, *fault.Error) {
 		for i, v := range violations {
 			problems[i] = strings.TrimPrefix(v.String(), "/")
 		}
-		return Request{}, fault.New(fault.InvalidArgument, "%s", strings.Join(problems, "; "))
+		return bridge.Request{}, fault.New(fault.InvalidArgument, "%s", strings.Join(problems, "; "))
 	}
 	if semantic, ok := errors.AsType[*json.SemanticError](json.Unmarshal(normal, &request)); ok {
-		return Request{}, badArgument(semantic.JSONPointer.LastToken(), "is out of range")
+		return bridge.Request{}, fault.BadArgument(semantic.JSONPointer.LastToken(), "is out of range")
 	}
 	if request.RunID != "" {
 		return request, onlyCollects(request, arguments)
@@ -71,7 +72,7 @@ func ParseRequest(source []byte) (Request, *fault.Error) {
 }
 
 // onlyCollects refuses an argument that would have no effect, unless it just spells out a default.
-func onlyCollects(request Request, arguments map[string]jsontext.Value) *fault.Error {
+func onlyCollects(request bridge.Request, arguments map[string]jsontext.Value) error {
 	if request.JSONSchema != nil {
 		return conflictsWithRunID("jsonSchema")
 	}
@@ -85,29 +86,26 @@ func onlyCollects(request Request, arguments map[string]jsontext.Value) *fault.E
 	return nil
 }
 
-func conflictsWithRunID(name string) *fault.Error {
-	return badArgument(name, "cannot go with runId, since that run has already started").
-		WithHint("To collect the run, pass only runId, with wait or cancel if needed. To ask something new, pass conversationId instead of runId.")
+func conflictsWithRunID(name string) error {
+	return fault.BadArgument(name, "cannot go with `runId`, since that run has already started").
+		WithHint("To collect the run, pass only `runId`, with `wait` or `cancel` if needed. " +
+			"To ask something new, pass `conversationId` instead.")
 }
 
 // split takes the arguments apart, leaving whatever is inside each value for later.
-func split(source []byte) (map[string]jsontext.Value, *fault.Error) {
+func split(source []byte) (map[string]jsontext.Value, error) {
 	members := rawjson.Members(source)
 	if kind := jsontext.Value(source).Kind(); members == nil && kind != 'n' && len(bytes.TrimSpace(source)) > 0 {
 		return nil, fault.New(fault.InvalidArgument, "the arguments must be a JSON object")
 	}
 	if name, repeats := members.Repeated(); repeats {
-		return nil, badArgument(text.Clip(name, 100), "is given twice")
+		return nil, fault.BadArgument(text.Clip(name, 100), "is given twice")
 	}
 	arguments := make(map[string]jsontext.Value, len(members))
 	for _, m := range members {
 		arguments[m.Name] = m.Value
 	}
 	return arguments, nil
-}
-
-func badArgument(name, format string, args ...any) *fault.Error {
-	return fault.New(fault.InvalidArgument, "%s "+format, append([]any{name}, args...)...)
 }
 
 // checkInput compiles our own schema on the first call, to start up sooner.

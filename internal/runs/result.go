@@ -1,18 +1,13 @@
-package bridge
+package runs
 
 import (
 	"slices"
-	"strings"
-	"sync"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
 	"agy-bridge/internal/agent"
-	"agy-bridge/internal/answer"
 	"agy-bridge/internal/fault"
-	"agy-bridge/internal/runs"
-	"agy-bridge/schemas"
 )
 
 // Status is the bridge's word on a call, which is not always the agent's.
@@ -22,7 +17,7 @@ type Status string
 const (
 	Success Status = "SUCCESS"
 	Error   Status = "ERROR"
-	Running Status = runs.Running
+	Running Status = "RUNNING"
 )
 
 // Result is the outcome of a call. Clients cut long results, so the fields that
@@ -64,9 +59,6 @@ type Result struct {
 	Warnings []string `json:"warnings,omitempty"`
 	// The agent's text, less the JSON that repeats the answer. On ERROR it is partial or refused.
 	Response string `json:"response"`
-
-	// Stop is what ended a call with items early. It would fail any other items too.
-	Stop *fault.Error `json:"-"`
 }
 
 // Item is the outcome for one item.
@@ -82,79 +74,74 @@ type Command struct {
 	ExitCode *int `json:"exitCode" jsonschema:"nullable"`
 }
 
+// Tokens returns the total of Usage, or 0 if that is unknown.
+func (r Result) Tokens() int64 {
+	if r.Usage == nil {
+		return 0
+	}
+	return r.Usage.TotalTokens
+}
+
+// resultEncoding gives the same bytes for a result, whether it is fresh or was read from its record.
+var resultEncoding = json.JoinOptions(json.Deterministic(true), jsontext.AllowInvalidUTF8(true))
+
 // JSON encodes the result, with the answer's digits and key order as the agent wrote them.
 func (r Result) JSON() []byte {
-	encoded, err := json.Marshal(r, json.Deterministic(true), jsontext.AllowInvalidUTF8(true))
+	encoded, err := json.Marshal(r, resultEncoding)
 	if err != nil { // The answer was parsed strictly, and all else is plain data.
 		panic(err)
 	}
 	return encoded
 }
 
-// Failure is the result of a call that never became a run.
-func Failure(err *fault.Error) Result { return Result{}.failed(withoutResume(err)) }
+// Outcome is how a run's job ended. With the run's events, it makes the result.
+type Outcome struct {
+	// Err is nil for a success.
+	Err error
+	// Answer is the validated answer, and Response the agent's text.
+	Answer   jsontext.Value
+	Response string
+	Items    []Item
 
-// failed turns r into an error, keeping all but the answer.
-func (r Result) failed(err *fault.Error) Result {
-	r.Status, r.Error, r.StructuredOutput, r.Activity = Error, err, nil, ""
+	EditedFiles []string
+	Patch       string
+}
+
+// Failure is the result of a call that never became a run.
+// conversation is the one that it named, if any.
+func Failure(err error, conversation string) Result {
+	p := progress{conversation: conversation}
+	r := p.result(nil)
+	r.Status, r.Error = Error, fault.From(err)
 	return r
 }
 
-// warn adds the warnings that the result does not have yet.
-func (r *Result) warn(warnings ...string) {
-	for _, warning := range warnings {
-		if !slices.Contains(r.Warnings, warning) {
-			r.Warnings = append(slices.Clip(r.Warnings), warning)
-		}
+// newResult makes the result of a run that has ended. mayEdit says whether its agent was allowed to write.
+func newResult(p *progress, o Outcome, mayEdit bool) Result {
+	r := p.result(o.EditedFiles)
+	r.Items, r.Patch, r.Response = o.Items, o.Patch, o.Response
+	if o.Err == nil {
+		r.Status, r.StructuredOutput = Success, o.Answer
+		return r
 	}
-}
 
-func (r *Result) setConversation(id string) {
-	r.ConversationID = nil
-	if id != "" {
-		r.ConversationID = &id
+	r.Status, r.Error = Error, fault.From(o.Err)
+	mayHaveActed := p.work.mayHaveActed || len(o.EditedFiles) > 0
+	if mayHaveActed {
+		r.Error.Retryable = false
 	}
-}
-
-func (r *Result) setUsage(usage agent.Usage) {
-	if usage != (agent.Usage{}) {
-		r.Usage = &usage
-	}
-}
-
-// withoutResume returns a copy of err for a caller who has no conversation to go back to.
-func withoutResume(err *fault.Error) *fault.Error {
-	advised := *err
-	advised.Hint = strings.Replace(err.Hint, fault.Resume, "Try again", 1)
-	return &advised
-}
-
-// failedAfter is failed, with an error that fits how far the call got. mayHaveActed says
-// that a tool other than a read or a web search began, and mayEdit that it was allowed to write.
-func (r Result) failedAfter(err *fault.Error, mayHaveActed, mayEdit bool) Result {
-	mayHaveActed = mayHaveActed || len(r.EditedFiles) > 0
-	advised := new(*err)
 	switch {
 	case r.ConversationID == nil:
-		advised = withoutResume(err)
-	case mayHaveActed && mayEdit && strings.Contains(err.Hint, fault.Resume):
-		advised.Hint += " Part of the work may be done, so do not repeat the prompt."
 	case mayHaveActed && mayEdit:
-		advised.Hint += " Files may have changed. " + fault.Resume + " instead of repeating the prompt."
+		r.Error.Hint += " Part of the work may be done, so resume with `conversationId`, and do not repeat the prompt."
+	case r.Error.Code.Resumable():
+		r.Error.Hint += " Resume with `conversationId`."
 	}
-	advised.Retryable = err.Retryable && !mayHaveActed
-	return r.failed(advised)
+	return r
 }
 
-var checkResult = sync.OnceValue(func() func(jsontext.Value) []fault.Violation { return answer.Trusted(schemas.Result) })
-
-// checked holds r to the advertised schema, since clients drop a result that breaks it.
-func (r Result) checked() Result {
-	envelope := r // The large fields may hold anything of their type, so they are left out.
-	envelope.StructuredOutput, envelope.Items, envelope.Response = nil, nil, ""
-	if violations := checkResult()(envelope.JSON()); violations != nil {
-		kept := Result{ConversationID: r.ConversationID, RunID: r.RunID, Patch: r.Patch, Response: r.Response}
-		return kept.failed(fault.Bug("the result breaks its schema at %s", violations[0]))
-	}
+// withWarning returns r with one more warning. The list of r itself stays as it is.
+func (r Result) withWarning(warning string) Result {
+	r.Warnings = append(slices.Clip(r.Warnings), warning)
 	return r
 }

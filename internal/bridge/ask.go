@@ -1,0 +1,112 @@
+package bridge
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"slices"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"agy-bridge/internal/agent"
+	"agy-bridge/internal/fault"
+	"agy-bridge/internal/review"
+	"agy-bridge/internal/runs"
+	"agy-bridge/internal/task"
+	"agy-bridge/internal/text"
+	"agy-bridge/internal/workspace"
+)
+
+// ask is the job of a call with one question: it has the agent answer, and reports what changed.
+func ask(ctx context.Context, p *plan, in input, run *runs.Run, runner *task.Runner) (runs.Outcome, error) {
+	w, err := openWorkspace(ctx, p, run)
+	if err != nil {
+		return runs.Outcome{}, err
+	}
+	t := task.Task{Spec: p.spec, Message: in.message, Prepare: func(ctx context.Context) error {
+		run.Warn(w.Snapshot(ctx, run.Scratch())...)
+		return nil
+	}}
+	t.Spec.Dirs, t.Spec.Readable = w.Dirs, slices.Concat(p.spec.Readable, in.readable())
+	t.Message.Text = text.Paragraphs(t.Message.Text, describeRoot(p, w))
+	t.SingleUse = p.isolate || in.attachment != "" // The files that the agent was given go with the run.
+
+	// To judge a diff that is in the message takes no tool, but to edit does.
+	isReview := p.request.JSONSchemaFile == review.Schema && in.diff != nil
+	needsNoTool := in.showsDiff() && (isReview || !p.mayEdit())
+	answer := &task.Answer{Schema: p.spec.Schema}
+	if !needsNoTool {
+		t.Conditions = append(t.Conditions, task.ToolsWorked)
+	}
+	if isReview {
+		t.Conditions = append(t.Conditions, review.SawWholeDiff)
+		answer.Verify = func(ctx context.Context, value jsontext.Value) []fault.Violation {
+			return review.CheckFindings(ctx, value, in.diff)
+		}
+	}
+	t.Conditions = append(t.Conditions, answer.Check, in.wasRead)
+
+	turns, err := runner.Run(ctx, t)
+	tools := agent.Tools(turns)
+	if failure := task.CheckTools(tools); failure != nil && err == nil {
+		run.Warn(fault.From(failure).Message + "; the answer rests on the diff alone")
+	}
+	if failed := task.FailedEdits(tools); failed != nil && p.mayEdit() {
+		run.Warn("an edit failed, and no later one is known to have made it good: " + text.List(failed))
+	}
+	report := w.Report(ctx, run.PatchPath(), agent.Written(tools), slices.ContainsFunc(tools, ranCommand))
+	run.Warn(report.Warnings...)
+
+	outcome := runs.Outcome{EditedFiles: report.Files, Patch: report.Patch}
+	outcome.Answer, outcome.Response = answer.Result(turns, err)
+	return outcome, err
+}
+
+func ranCommand(call agent.ToolCall) bool { return call.Kind == agent.Command && !call.DidNotWork() }
+
+// openWorkspace returns where the agent is to work. For an isolated call it makes the
+// copy, or carries on from its conversation's.
+func openWorkspace(ctx context.Context, p *plan, run *runs.Run) (*workspace.Workspace, error) {
+	if !p.isolate {
+		return workspace.InPlace(p.spec.Dirs, p.editedTrees()), nil
+	}
+	run.Describe(func(s *runs.Summary) { s.Copy, s.Root = p.next.Copy, p.next.Root })
+	run.SetStatus("copying the working files")
+	w, err := makeCopy(ctx, p, run)
+	if ctx.Err() != nil && err != nil {
+		return nil, ctx.Err()
+	}
+	if err != nil {
+		return nil, fault.New(fault.AgyFailed, "cannot make the private copy: %v", err).
+			WithHint("Nothing ran. Check the free space in the state folder. " +
+				"If an earlier copy cannot be made again, apply its patch and start a new conversation.")
+	}
+	run.ShowPathsAs(w.Original)
+	return w, nil
+}
+
+func makeCopy(ctx context.Context, p *plan, run *runs.Run) (*workspace.Workspace, error) {
+	dir, err := run.TakeCopy(p.next.Copy)
+	if err != nil {
+		return nil, err
+	}
+	made, err := p.trees[0].Repository.Isolate(ctx, dir, p.denied)
+	if err != nil {
+		return nil, err
+	}
+	w := workspace.InCopy(made, p.next.Root, p.spec.Dirs[0])
+	return w, os.MkdirAll(w.Dirs[0], 0o700) // git knows of no empty folders.
+}
+
+// describeRoot tells the agent where the repository is, when the message's paths depend on that.
+func describeRoot(p *plan, w *workspace.Workspace) string {
+	switch {
+	case p.isolate:
+		return fmt.Sprintf("You work in %s, a private copy of the repository %s. Use the copy for any path in that repository.",
+			w.CopyRoot(), p.next.Root)
+	case p.request.Diff != "":
+		return "The repository's root is " + p.trees[0].Dir
+	default:
+		return ""
+	}
+}

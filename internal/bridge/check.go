@@ -1,0 +1,154 @@
+package bridge
+
+import (
+	"cmp"
+	"path/filepath"
+	"slices"
+	"strings"
+	"unicode"
+
+	"agy-bridge/internal/agent"
+	"agy-bridge/internal/fault"
+	"agy-bridge/internal/paths"
+	"agy-bridge/internal/runs"
+	"agy-bridge/internal/text"
+)
+
+// check makes the checks that need nothing but the request and the operator's limits. It
+// returns the request with its directories resolved, and the operator's defaults filled in.
+func (c *Config) check(r Request) (Request, error) {
+	if err := r.checkArguments(); err != nil {
+		return r, err
+	}
+	if err := c.checkAccess(r); err != nil {
+		return r, err
+	}
+	if r.Timeout > c.MaxTimeout.Seconds() {
+		return r, fault.BadArgument("timeout", "is over this server's limit of %g seconds", c.MaxTimeout.Seconds())
+	}
+	if r.Timeout == 0 {
+		r.Timeout = c.Timeout.Seconds()
+	}
+	if c.ReadOnly || r.hasItems() {
+		r.ReadOnly = new(true)
+	}
+
+	// Links are followed now, so that the directories that we check are the ones that the agent gets.
+	var err error
+	if r.Cwd, err = c.resolveDir("cwd", r.Cwd); err != nil {
+		return r, err
+	}
+	named := r.AddDirs
+	r.AddDirs = nil
+	for _, dir := range named {
+		if dir, err = c.resolveDir("addDirs", dir); err != nil {
+			return r, err
+		}
+		if dir != r.Cwd && !slices.Contains(r.AddDirs, dir) {
+			r.AddDirs = append(r.AddDirs, dir)
+		}
+	}
+	return r, nil
+}
+
+func (c *Config) resolveDir(argument, dir string) (string, error) {
+	if !filepath.IsAbs(dir) {
+		return "", fault.BadArgument(argument, "must be an absolute path, not %q", text.Clip(dir, 200))
+	}
+	resolved, err := paths.ResolveDir(dir)
+	if err != nil {
+		return "", fault.BadArgument(argument, "%q: %v", text.Clip(dir, 200), err)
+	}
+	if !c.inRoots(resolved) {
+		return "", notAllowed("%q is outside this server's --root", resolved).
+			WithHint("Work in a directory inside %q, or have it added as a --root.", c.Roots)
+	}
+	return resolved, nil
+}
+
+// checkArguments holds the rules that the input schema cannot state, and those that a shell's flags can break.
+func (r Request) checkArguments() error {
+	switch prompt := strings.TrimSpace(cmp.Or(r.Prompt, r.Input)); {
+	case r.Cancel:
+		return fault.BadArgument("cancel", "needs `runId`")
+	case prompt == "":
+		return fault.BadArgument("prompt", "is required")
+	case r.Mode == agent.PlanMode && strings.HasPrefix(prompt, "/"):
+		return fault.BadArgument("prompt", "cannot start with a slash when `mode` is plan: it would be run as a command")
+	case r.Cwd == "":
+		return fault.BadArgument("cwd", "is required")
+	case r.Effort != "" && !slices.Contains(agent.Efforts, r.Effort):
+		return fault.BadArgument("effort", "takes one of %s", strings.Join(agent.Efforts, ", "))
+	case r.Mode != "" && r.Mode != agent.PlanMode && r.Mode != agent.EditMode:
+		return fault.BadArgument("mode", "takes %s or %s", agent.PlanMode, agent.EditMode)
+	case r.JSONSchema != nil && r.JSONSchemaFile != "":
+		return fault.BadArgument("jsonSchemaFile", "conflicts with `jsonSchema`")
+	case r.Items != nil && len(r.Items) == 0:
+		return fault.BadArgument("items", "is empty")
+	case r.hasItems() && r.JSONSchema == nil && r.JSONSchemaFile == "":
+		return fault.BadArgument("items", "needs `jsonSchema` or `jsonSchemaFile`, which describes one item's answer")
+	}
+	words := map[string]string{"model": r.Model, "agent": r.Agent, "conversationId": r.ConversationID, "diff": r.Diff}
+	for name, word := range words {
+		if strings.ContainsFunc(word, unicode.IsControl) {
+			return fault.BadArgument(name, "has a control character")
+		}
+	}
+	if name, other := r.conflict(); name != "" {
+		return fault.BadArgument(name, "conflicts with `%s`", other)
+	}
+	return nil
+}
+
+// conflicts lists, for an argument, those that cannot go with it.
+var conflicts = []struct {
+	name   string
+	others []string
+}{
+	{"items", []string{"conversationId", "diff", "isolate", "mode", "readOnly: false", "sandbox: false"}},
+	{"readOnly", []string{"sandbox: false", "mode", "isolate"}},
+	{"isolate", []string{"addDirs"}},
+}
+
+// conflict returns two arguments that cannot go together, if there are any.
+func (r Request) conflict() (name, other string) {
+	given := map[string]bool{
+		"addDirs":         len(r.AddDirs) > 0,
+		"conversationId":  r.ConversationID != "",
+		"diff":            r.Diff != "",
+		"isolate":         isTrue(r.Isolate),
+		"items":           r.hasItems(),
+		"mode":            r.Mode != "",
+		"readOnly":        isTrue(r.ReadOnly),
+		"readOnly: false": isFalse(r.ReadOnly),
+		"sandbox: false":  isFalse(r.Sandbox),
+	}
+	for _, rule := range conflicts {
+		for _, other := range rule.others {
+			if given[rule.name] && given[other] {
+				return rule.name, other
+			}
+		}
+	}
+	return "", ""
+}
+
+// inherit fills in what a follow-up does not name, so that it gains no access unasked.
+func (r Request) inherit(last runs.Inherited) (Request, error) {
+	r.Backend = cmp.Or(r.Backend, last.Backend)
+	if r.Backend == last.Backend {
+		r.Model = cmp.Or(r.Model, last.Model)
+	}
+	switch {
+	case isTrue(r.ReadOnly) || isTrue(r.Isolate):
+	case r.ReadOnly == nil && last.ReadOnly:
+		r.ReadOnly = new(true)
+	case r.Isolate == nil && last.Isolate:
+		r.Isolate = new(true)
+	}
+	if name, other := r.conflict(); name != "" {
+		return r, fault.BadArgument(other, "conflicts with `%s`, which this call inherits from its conversation", name).
+			WithHint("To lift that, pass `%s: false` too.", name)
+	}
+	return r, nil
+}

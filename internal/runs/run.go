@@ -1,0 +1,212 @@
+package runs
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"agy-bridge/internal/agent"
+)
+
+// saveEvery is how often a run's record catches up with its events, and a cancel from another process is looked for.
+const saveEvery = 200 * time.Millisecond
+
+// Run is the work of one call in this process: it takes in events, and ends in a result.
+// It is safe for concurrent use.
+//
+// A run begins with its first Status event. Until then it has no record, and if it fails
+// before that, the caller gets an error with no runId.
+type Run struct {
+	*Claim
+	// Cancel asks the run's job to stop.
+	Cancel context.CancelFunc
+
+	begun, done chan struct{}
+	result      Result // It is set before done is closed.
+
+	mu       sync.Mutex
+	summary  Summary
+	progress progress
+	items    []Item // These are the answers so far, which only the record shows.
+	unsaved  bool
+	// showPath, which may be nil, turns a path that the agent used into the one that the caller knows.
+	showPath func(string) string
+	watchers []chan agent.Event
+}
+
+// NewRun returns a run, and the context under which its job must work. The caller must
+// Finish the run, and then Release it.
+func (s *Store) NewRun(ctx context.Context, summary Summary) (*Run, context.Context) {
+	summary.Started = time.Now()
+	r := &Run{Claim: s.newClaim(), summary: summary, begun: make(chan struct{}), done: make(chan struct{})}
+	r.progress.conversation = summary.Conversation
+	r.items = make([]Item, summary.Options.Items)
+	ctx, r.Cancel = context.WithCancel(ctx)
+	s.live.Store(r.ID, r)
+	go r.keepRecord()
+	return r, ctx
+}
+
+// Begun reports whether the run has a record.
+func (r *Run) Begun() bool { return isClosed(r.begun) }
+
+// Emit takes in an event. A watcher that is slow misses it, rather than hold the agent up.
+func (r *Run) Emit(e agent.Event) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	e.Time = time.Now()
+	r.progress.add(e)
+	r.unsaved = true
+	switch {
+	case e.Kind == agent.Status && !r.Begun():
+		r.saveProgress()
+		close(r.begun)
+	case e.Kind == agent.Delivered && e.Part == 0: // Without the id, a killed run could not be resumed.
+		r.saveProgress()
+	}
+	if _, isActivity := Activity(e); isActivity || e.Kind == agent.Warning {
+		for _, watcher := range r.watchers {
+			select {
+			case watcher <- e:
+			default:
+			}
+		}
+	}
+}
+
+// SetStatus emits what the run is doing now.
+func (r *Run) SetStatus(format string, args ...any) {
+	r.Emit(agent.Event{Kind: agent.Status, Text: fmt.Sprintf(format, args...)})
+}
+
+// Warn emits warnings.
+func (r *Run) Warn(warnings ...string) {
+	for _, warning := range warnings {
+		r.Emit(agent.Event{Kind: agent.Warning, Text: warning})
+	}
+}
+
+// Describe changes what a listing shows of the run.
+func (r *Run) Describe(change func(*Summary)) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	change(&r.summary)
+	if r.Begun() {
+		r.saveProgress()
+	}
+}
+
+// ShowPathsAs has the run's progress name each edited file as show does.
+func (r *Run) ShowPathsAs(show func(path string) string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.showPath = show
+}
+
+// KeepItems stores the outcomes of the items from index first on, so that they outlive this process.
+func (r *Run) KeepItems(first int, items []Item) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	copy(r.items[first:], items)
+	r.unsaved = true
+}
+
+// keepRecord lets other processes see the run's progress, and cancel it.
+func (r *Run) keepRecord() {
+	tick := time.Tick(saveEvery)
+	for {
+		select {
+		case <-r.done:
+			return
+		case <-tick:
+		}
+		if r.cancelAsked() {
+			r.Cancel()
+		}
+		r.mu.Lock()
+		if r.unsaved && r.Begun() && !isClosed(r.done) {
+			r.saveProgress()
+		}
+		r.mu.Unlock()
+	}
+}
+
+// saveProgress is called with the mutex held. A failure is reported when the result is saved.
+func (r *Run) saveProgress() {
+	result := r.stamp(r.progress.running(r.showPath))
+	result.Items, r.unsaved = r.items, false
+	_ = r.save(r.summary, result)
+}
+
+// stamp gives a result the run's id and its time so far.
+func (r *Run) stamp(result Result) Result {
+	result.RunID, result.DurationSeconds = r.ID, secondsSince(r.summary.Started)
+	return result
+}
+
+func secondsSince(start time.Time) float64 { return float64(time.Since(start).Milliseconds()) / 1000 }
+
+// Finish makes the result, records it, and then hands it to those who wait. It
+// returns what a listing shows of the run.
+func (r *Run) Finish(o Outcome) Summary {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	defer r.store.live.Delete(r.ID)
+	defer r.Cancel()
+	defer close(r.done)
+	if !r.Begun() && o.Err != nil {
+		r.result = Failure(o.Err, r.progress.conversation)
+		return r.summary.of(r.result)
+	}
+
+	r.result = r.stamp(newResult(&r.progress, o, !r.summary.Options.ReadOnly))
+	if err := r.save(r.summary, r.result); err != nil {
+		r.result = r.result.withWarning(
+			"only this server can give this result again, because its record could not be saved: " + err.Error())
+		_ = r.save(r.summary, r.result) // The copy that stays in memory gets the warning too.
+	}
+	return r.summary.of(r.result)
+}
+
+// Stop cancels the run, and returns its result.
+func (r *Run) Stop() Result {
+	r.Cancel()
+	<-r.done
+	return r.result
+}
+
+// snapshot returns the result, or the progress of a run that has none yet.
+func (r *Run) snapshot() Result {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if isClosed(r.done) {
+		return r.result
+	}
+	return r.stamp(r.progress.running(r.showPath))
+}
+
+// Watch starts to gather the run's activities and warnings. The caller must call Await.
+func (r *Run) Watch() *Watcher {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	w := &Watcher{run: r, events: make(chan agent.Event, 1024)}
+	r.watchers = append(r.watchers, w.events)
+	return w
+}
+
+func (r *Run) unwatch(w *Watcher) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.watchers = slices.DeleteFunc(r.watchers, func(events chan agent.Event) bool { return events == w.events })
+}
+
+func isClosed(c <-chan struct{}) bool {
+	select {
+	case <-c:
+		return true
+	default:
+		return false
+	}
+}

@@ -1,0 +1,72 @@
+package task
+
+import (
+	"context"
+	"strings"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"agy-bridge/internal/agent"
+	"agy-bridge/internal/answer"
+	"agy-bridge/internal/fault"
+)
+
+// An Answer is the answer that one task must give. Its Check method is a Condition, and
+// afterwards it holds what that found.
+type Answer struct {
+	// Schema is nil for an answer in words.
+	Schema *answer.Schema
+	// Verify, which may be nil, finds what is wrong with a value that satisfies the schema.
+	Verify func(context.Context, jsontext.Value) []fault.Violation
+
+	// value is the last that was judged, whether it passed or not.
+	value jsontext.Value
+}
+
+// Check accepts a last turn whose answer is valid, and asks again after one whose answer is not.
+func (a *Answer) Check(ctx context.Context, turns []agent.Turn) error {
+	turn := turns[len(turns)-1]
+	if a.Schema == nil {
+		if len(turn.Reply.Text) > answer.MaxAnswerBytes {
+			return agent.TooLarge("the agent", "one answer", answer.MaxAnswerBytes)
+		}
+		return turn.Err
+	}
+
+	verdict := answer.Refuse(nil, "found no answer after the last tool call")
+	if turn.Err == nil {
+		verdict = a.Schema.Judge(ctx, turn.Reply)
+	}
+	if verdict.Valid() && a.Verify != nil {
+		verdict.Violations = a.Verify(ctx, verdict.Value)
+	}
+	a.value = verdict.Value
+	if verdict.Repairable() {
+		return &Repair{Message: agent.Message{Text: a.Schema.Repair(verdict)}, Err: verdict.Failure(len(turns))}
+	}
+	return verdict.Failure(len(turns))
+}
+
+// Result returns what a caller gets of a task that ended with err: the validated value, if
+// there is one, and the text to show beside it.
+func (a *Answer) Result(turns []agent.Turn, err error) (value jsontext.Value, response string) {
+	if len(turns) == 0 {
+		return nil, ""
+	}
+	last := turns[len(turns)-1]
+	if err == nil && a.Schema != nil {
+		return a.value, a.Schema.Prose(last.Text, a.value, last.Reply)
+	}
+	if fault.CodeOf(err) == fault.SchemaViolation && strings.TrimSpace(last.Text) == "" && a.value != nil {
+		return nil, string(a.value)
+	}
+	// A repair that failed may have said nothing, and then the turn before it has the most to show.
+	for _, turn := range turns {
+		if strings.TrimSpace(turn.Text) != "" {
+			response = turn.Text
+		} else if turn.Reply.Structured != nil {
+			response = string(turn.Reply.Structured)
+		}
+	}
+	return nil, response
+}
