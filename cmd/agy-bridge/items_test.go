@@ -188,3 +188,28 @@ func TestEachAnswersASlowPipeAndSurvivesCtrlC(t *testing.T) {
 	assert.Equal(t, 1, cmd.ProcessState.ExitCode())
 	m.awaitNothingLeft(w)
 }
+
+func TestOneEachIsOneRun(t *testing.T) {
+	m := newMachine(t)
+	w := m.playing(measures)
+	done := m.run(w, "a\nwrong\nb\n", "each", "How long?", "--schema", length, "--items-per-turn=1", "--max-repairs=0")
+	var only runs.Summary
+	require.NoError(t, json.Unmarshal([]byte(m.run(w, "", "runs", "--json").stdout), &only))
+	assert.Regexp(t, only.ID+": 2 answered, 1 failed, 300 tokens\n$", done.stderr)
+}
+
+func TestEachObeysCtrlCWhileNobodyReadsIt(t *testing.T) {
+	needsUnix(t)
+	m := newMachine(t)
+	w := m.playing(measures)
+	cmd, _ := m.command("each", "How long?", "--schema", length, "--cwd", string(w))
+	cmd.Stdin = strings.NewReader(strings.Repeat(strings.Repeat("x", 100_000)+"\n", 4))
+	_, err := cmd.StdoutPipe()
+	require.NoError(t, err)
+	require.NoError(t, cmd.Start())
+	eventually(t, "not all were asked", func() bool { return len(w.Journal(agytest.Received)) == 4 })
+	require.NoError(t, cmd.Process.Signal(os.Interrupt))
+	require.Error(t, cmd.Wait())
+	assert.Equal(t, 1, cmd.ProcessState.ExitCode())
+	m.awaitNothingLeft(w)
+}

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -15,70 +16,162 @@ import (
 	"agy-bridge/internal/text"
 )
 
+// lastRun stands for the id of the newest run.
+const lastRun = "last"
+
+// runsOptions are the flags of `runs`, which shows what is recorded.
+type runsOptions struct {
+	since                       duration
+	asJSON, log, follow, cancel bool
+}
+
 func runsCommand(o *options) *cobra.Command {
-	var since duration
-	var asJSON bool
+	r := &runsOptions{}
 	command := &cobra.Command{
-		Use:   "runs [flags] [ID]",
-		Short: "List the recorded runs and their tokens, or print one run's result",
-		Args:  maxArgs(1),
-		RunE: o.action(func(config bridge.Config, words []string) error {
-			return withBridge(config, func(ctx context.Context, b *bridge.Bridge) error {
-				if len(words) == 0 {
-					return listRuns(b, time.Duration(since), asJSON)
-				}
-				return showRun(ctx, b, words[0])
-			})
-		}),
+		Use:   "runs [flags] [RUN]",
+		Short: "List the recorded runs, or show or stop one",
+		Long: `List the recorded runs and their tokens, or print one run's result.
+RUN is a run's id, or "last" for the newest.`,
+		Example: `  agy-bridge runs --since 24h
+  agy-bridge runs last --log --follow`,
+		Args: maxArgs(1),
+		RunE: o.action(r.run),
 	}
-	command.Flags().Var(&since, "since", "list only the runs that began this recently, such as 24h")
-	command.Flags().BoolVar(&asJSON, "json", false, "print one JSON object a line")
+	flags := command.Flags()
+	flags.Var(&r.since, "since", "list only the runs that began this recently, such as 24h")
+	flags.BoolVar(&r.asJSON, "json", false, "print the list or the log as one JSON object a line")
+	flags.BoolVar(&r.log, "log", false, "print all that RUN did")
+	flags.BoolVar(&r.follow, "follow", false, "print the log, and go on until RUN ends")
+	flags.BoolVar(&r.cancel, "cancel", false, "stop RUN")
 	return command
 }
 
-// showRun succeeds whenever it can print the result, whatever that says.
-func showRun(ctx context.Context, b *bridge.Bridge, id string) error {
-	result := b.Call(ctx, bridge.Request{RunID: id, Wait: new(0.0)}, bridge.Listener{})
+func (r *runsOptions) run(config bridge.Config, words []string) error {
+	showsLog := r.log || r.follow
+	switch {
+	case len(words) == 0 && (showsLog || r.cancel):
+		return errors.New(`--log, --follow and --cancel need a run's id, or "last"`)
+	case showsLog && r.cancel:
+		return errors.New("--cancel cannot go with --log or --follow")
+	}
+	return withBridge(config, func(ctx context.Context, b *bridge.Bridge) error {
+		if len(words) == 0 {
+			return r.list(b)
+		}
+		id, err := findRun(b, words[0], func(runs.Summary) bool { return true })
+		if err != nil {
+			return err
+		}
+		if showsLog {
+			return r.showLog(ctx, b, id)
+		}
+		return r.showResult(ctx, b, id)
+	})
+}
+
+// findRun returns the id that word stands for. "last" is the newest run that fits.
+func findRun(b *bridge.Bridge, word string, fits func(runs.Summary) bool) (string, error) {
+	if word != lastRun {
+		if _, err := b.Summary(word); err != nil {
+			return "", explain(err)
+		}
+		return word, nil
+	}
+	for s, err := range b.Runs() {
+		if err == nil && fits(s) {
+			return s.ID, nil
+		}
+	}
+	return "", errors.New("there is no such run on record")
+}
+
+// showResult succeeds whenever it can get the result, whatever that says.
+func (r *runsOptions) showResult(ctx context.Context, b *bridge.Bridge, id string) error {
+	result := b.Call(ctx, bridge.Request{RunID: id, Wait: new(0.0), Cancel: r.cancel}, bridge.Listener{})
 	if result.RunID == "" {
 		return explain(result.Error)
 	}
 	return write(string(result.JSON()))
 }
 
-func listRuns(b *bridge.Bridge, since time.Duration, asJSON bool) error {
+func (r *runsOptions) showLog(ctx context.Context, b *bridge.Bridge, id string) error {
+	for entry, err := range b.Log(ctx, id, r.follow) {
+		if err != nil {
+			remark("agy-bridge: %v", err)
+			return failure
+		}
+		shown := describeEntry(entry)
+		if r.asJSON {
+			shown = jsonLines([]runs.LogEntry{entry})
+		}
+		if err := write(shown); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// describeEntry writes an entry for a person. What the agent wrote is made printable, and
+// set off by a bar, so that it can pose neither as an entry nor as a command to a CI runner.
+func describeEntry(e runs.LogEntry) string {
+	heading := []string{e.Time.Local().Format(time.TimeOnly)}
+	if e.Part > 0 {
+		heading = append(heading, fmt.Sprintf("[%d]", e.Part))
+	}
+	heading = append(heading, strings.ReplaceAll(string(e.Event), "_", " ")+":", e.Tool, e.Outcome)
+	if e.ExitCode != nil {
+		heading = append(heading, fmt.Sprintf("(exit %d)", *e.ExitCode))
+	}
+	if e.Tokens > 0 {
+		heading = append(heading, fmt.Sprintf("(%d tokens)", e.Tokens))
+	}
+	var out strings.Builder
+	out.WriteString(text.Line(strings.Join(heading, " "), 300))
+	body := slices.DeleteFunc([]string{e.Target, e.Error, e.Text}, func(part string) bool { return part == "" })
+	lines := strings.Split(text.Printable(strings.TrimRight(strings.Join(body, "\n"), "\n")), "\n")
+	if len(lines) == 1 {
+		return strings.TrimSpace(out.String() + " " + lines[0])
+	}
+	for _, line := range lines {
+		out.WriteString("\n    | " + line)
+	}
+	return out.String()
+}
+
+func (r *runsOptions) list(b *bridge.Bridge) error {
 	var listed []runs.Summary
 	for run, err := range b.Runs() {
 		if err != nil {
 			remark("warning: %v", err)
 			continue
 		}
-		if since > 0 && time.Since(run.Started) > since {
+		if r.since > 0 && time.Since(run.Started) > time.Duration(r.since) {
 			break
 		}
 		listed = append(listed, run)
 	}
-	if asJSON {
+	if r.asJSON {
 		return write(jsonLines(listed))
 	}
-	var out strings.Builder
-	writeTable(&out, listed)
-	return write(out.String())
+	return write(table(listed))
 }
 
-// writeTable puts the newest run last, where a terminal leaves it in view.
-func writeTable(out *strings.Builder, listed []runs.Summary) {
-	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(table, "RUN\tSTARTED\tAGENT\tOUTCOME\tTOKENS\tSECONDS\tPROMPT")
+// table puts the newest run last, where a terminal leaves it in view.
+func table(listed []runs.Summary) string {
+	var out strings.Builder
+	columns := tabwriter.NewWriter(&out, 0, 0, 2, ' ', 0)
+	fmt.Fprintln(columns, "RUN\tSTARTED\tAGENT\tOUTCOME\tTOKENS\tSECONDS\tPROMPT")
 	var tokens int64
 	for _, run := range slices.Backward(listed) {
 		outcome := strings.ToLower(string(run.Status))
 		if run.Code != "" {
 			outcome = string(run.Code)
 		}
-		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%d\t%.1f\t%s\n", run.ID, run.Started.Local().Format("Jan 02 15:04"),
+		fmt.Fprintf(columns, "%s\t%s\t%s\t%s\t%d\t%.1f\t%s\n", run.ID, run.Started.Local().Format("Jan 02 15:04"),
 			text.Line(run.Options.Backend, 20), text.Line(outcome, 30), run.Tokens, run.Seconds, text.Line(run.Prompt, 50))
 		tokens += run.Tokens
 	}
-	_ = table.Flush() // A Builder never fails.
-	fmt.Fprintf(out, "%d run(s), %d tokens\n", len(listed), tokens)
+	_ = columns.Flush() // A Builder never fails.
+	fmt.Fprintf(&out, "%d run(s), %d tokens\n", len(listed), tokens)
+	return out.String()
 }

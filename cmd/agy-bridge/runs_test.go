@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -183,7 +184,8 @@ func TestHistoryAndExpiry(t *testing.T) {
 	c = m.serve("--keep-runs=10ms")
 	brief := c.call(in(m.playing(), nil)).ok().RunID
 	eventually(t, "the record stays", func() bool {
-		return c.call(args{"runId": brief}).Error != nil && !paths.Exists(filepath.Join(m.stateDir(), "runs", brief+".json"))
+		return c.call(args{"runId": brief}).Error != nil && !paths.Exists(filepath.Join(m.stateDir(), "runs", brief+".json")) &&
+			!paths.Exists(filepath.Join(m.stateDir(), "runs", brief+".log.jsonl"))
 	})
 	c.call(args{"runId": good.RunID}).ok()
 }
@@ -202,6 +204,66 @@ func TestAnUnusableStateFolderCostsNoAnswer(t *testing.T) {
 	got = c.call(args{"runId": c.call(in(w, args{"wait": 0})).RunID}).ok()
 	assert.Contains(t, strings.Join(got.Warnings, "\n"), "could not be saved")
 	assert.Equal(t, got.text, c.call(args{"runId": got.RunID}).text)
+}
+
+func TestTheLogHasAllThatARunDid(t *testing.T) {
+	m := newMachine(t)
+	long := fmt.Sprintf(`{"state":"DONE","step_type":"tool","tool_name":"run_command","tool_info":{"parameters":{"CommandLine":"seq"},`+
+		`"output":"Command exited with code 3.\n\u001b[2J\n::error::posing\n%s the tail"}}`, strings.Repeat(`é\n`, 100_000))
+	w := m.playing(agytest.Then(
+		agytest.Uses("run_command", "CommandLine", "rm early"), slices.Repeat(agytest.Uses("run_command", "CommandLine", "ls"), 30),
+		[]agytest.Cue{{Step: []byte(long)}}, agytest.Finishes(wrongAge),
+	), []agytest.Cue{
+		{Step: []byte(`{"state":"DONE","step_type":"tool","tool_name":"run_command","tool_info":{"parameters":{"CommandLine":"curl"}}}`)},
+		{Result: []byte(`{"status":"SUCCESS","response":"","denied_actions":[{"action":"command"}]}`)},
+	})
+	got := m.serve().call(in(w, args{"prompt": "Who is it?", "jsonSchema": person}))
+	got.fails(fault.PermissionDenied)
+	assert.Less(t, len(readFile(t, got.Log)), 30_000)
+	assert.Equal(t, readFile(t, got.Log), m.run(w, "", "runs", got.RunID, "--log", "--json").stdout)
+	printed := m.run(w, "", "runs", "last", "--log").stdout
+	assert.Regexp(t, `(?s)message: Who is it\?.*rm early.*done \(exit 3\).*\| ::error.*é\n.* the tail.*"old".*repair:.*/age.*`+
+		`run_command refused.*curl.*end: ERROR .*permission_denied`, printed)
+	assert.NotContains(t, printed, "\x1b")
+
+	m.serve().call(in(w, args{"diff": "HEAD"})).fails(fault.InvalidArgument)
+	files, err := os.ReadDir(filepath.Dir(got.Log))
+	require.NoError(t, err)
+	assert.Len(t, files, 2, "a call that never became a run leaves no log")
+}
+
+func TestARunCanBeFollowedAndCancelledFromAShell(t *testing.T) {
+	m := newMachine(t)
+	c, w := m.serve(), m.playing(agytest.Then(agytest.Holds(), agytest.Uses("read_file", "Path", "later.txt"), agytest.Sleeps(time.Hour)))
+	id := c.call(in(w, args{"wait": 0})).RunID
+	follower, _ := m.command("runs", "last", "--follow")
+	var seen lockedBuffer
+	follower.Stdout = &seen
+	require.NoError(t, follower.Start())
+	eventually(t, "it shows nothing", func() bool { return strings.Contains(seen.String(), "agy is working") })
+	require.NoError(t, w.Release())
+	eventually(t, "it does not follow", func() bool { return strings.Contains(seen.String(), "later.txt") })
+	assert.Contains(t, m.run(w, "", "runs", id, "--cancel").stdout, `"code":"cancelled"`)
+	require.NoError(t, follower.Wait())
+	assert.Regexp(t, "end: ERROR cancelled.*\n$", seen.String())
+}
+
+func TestAFollowUpThatWasNeverSentChangesNothing(t *testing.T) {
+	m := newMachine(t)
+	w := m.workspace(agytest.Script{Launches: [][]agytest.Cue{agytest.Init(), agytest.Fails(1, "Error: invalid model selection"), agytest.Init()}})
+	c := m.serve()
+	c.call(in(w, args{"conversationId": "c", "model": "small", "readOnly": true})).ok()
+	c.call(in(w, args{"conversationId": "c", "model": "smal", "readOnly": false})).fails(fault.InvalidArgument)
+	c.call(in(w, args{"conversationId": "c"})).ok()
+	last := w.Journal(agytest.Launched)[2]
+	assert.Equal(t, []string{"small", ""}, []string{last.Flag("model"), last.Flag("mode")})
+}
+
+func TestAFollowUpIsReadOnlyIfTheStateFolderIsUnusable(t *testing.T) {
+	m := newMachine(t)
+	w := m.playing()
+	m.serve("--state-dir", m.write(filepath.Join(m.home, "file"), "")).call(in(w, args{"conversationId": "c"})).ok()
+	assert.Contains(t, rulesOf(t, w.Journal(agytest.Launched)[0]).Deny, "write_file(*)")
 }
 
 func TestUnderContinueCallsRunOneAtATime(t *testing.T) {

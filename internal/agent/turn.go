@@ -74,13 +74,17 @@ const (
 	Refused
 )
 
+func (o Outcome) String() string {
+	return [...]string{Unfinished: "unfinished", Succeeded: "done", Failed: "failed", Refused: "refused"}[o]
+}
+
 // Limits on what one turn may hold.
 const (
 	// MaxLineBytes allows for an agent that prints the largest answer three times on one line.
 	MaxLineBytes = 3 * answer.MaxAnswerBytes
 	// MaxTurnBytes is for its text and its tool calls together.
 	MaxTurnBytes = 2*answer.MaxAnswerBytes + 1<<20
-	// MaxDetailBytes is for a tool's target or error.
+	// MaxDetailBytes is for a tool's target, error or output.
 	MaxDetailBytes = 4000
 	// MaxOversizeText is how much is kept of a text that was too large.
 	MaxOversizeText = 64 << 10
@@ -91,6 +95,11 @@ func (c ToolCall) DidNotWork() bool { return c.Outcome == Failed || c.Outcome ==
 
 // MayChangeFiles reports whether the call is anything but a read or a web search.
 func (c ToolCall) MayChangeFiles() bool { return c.Kind != Read && c.Kind != WebSearch }
+
+// MayHaveStartedProcess reports whether the turn ran a command, or anything that we do not know.
+func (t Turn) MayHaveStartedProcess() bool {
+	return t.UnknownSteps || slices.ContainsFunc(t.Tools, func(c ToolCall) bool { return c.Kind == Command || c.Kind == Other })
+}
 
 // Tools lists the tool calls of turns, in order.
 func Tools(turns []Turn) (tools []ToolCall) {

@@ -72,6 +72,11 @@ func (b *Bridge) Runs() iter.Seq2[runs.Summary, error] {
 	}
 }
 
+// Log yields the log of a run that Summary has found. With follow, it goes on until the run ends.
+func (b *Bridge) Log(ctx context.Context, id string, follow bool) iter.Seq2[runs.LogEntry, error] {
+	return b.store().Log(ctx, id, follow)
+}
+
 // sweepIfDue recovers the runs whose processes died, and removes what has expired. It works
 // in the background, at most once a minute.
 func (b *Bridge) sweepIfDue() {

@@ -21,6 +21,9 @@ func recoverRun(ctx context.Context, store *runs.Store, id string) (err error) {
 	}
 	defer claim.Release()
 	record, err := store.Load(id)
+	if errors.Is(err, runs.ErrUnknown) {
+		claim.Discard()
+	}
 	if err != nil {
 		return err
 	}

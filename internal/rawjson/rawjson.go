@@ -4,8 +4,11 @@ package rawjson
 
 import (
 	"bytes"
+	"io"
 	"slices"
 	"strconv"
+
+	"agy-bridge/internal/text"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -148,4 +151,27 @@ func Child(container jsontext.Value, token string) jsontext.Value {
 		return items[index]
 	}
 	return Members(container).Get(token)
+}
+
+// Excerpt returns the text of a string, or else the JSON of a value, in about limit bytes.
+// Of a long one it decodes only the head and the tail, so its size costs no memory.
+func Excerpt(value jsontext.Value, limit int) string {
+	switch {
+	case value.Kind() == 'n':
+		return ""
+	case value.Kind() != '"':
+		return text.Clip(value, limit)
+	case len(value) <= limit:
+		return Unquote(value)
+	}
+	// A cut can fall inside a character or an escape, of which the longest is a pair of surrogates.
+	const longest = len(`\ud83d\ude00`)
+	var head, tail []byte
+	for shift, err := 0, io.EOF; err != nil && shift < longest; shift++ {
+		head, err = jsontext.AppendUnquote(nil, slices.Concat(value[:limit/2-shift], []byte(`"`)))
+	}
+	for shift, err := 0, io.EOF; err != nil && shift < longest; shift++ {
+		tail, err = jsontext.AppendUnquote(nil, slices.Concat([]byte(`"`), value[len(value)-limit/2+shift:]))
+	}
+	return string(head) + "\n…\n" + string(tail)
 }

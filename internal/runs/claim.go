@@ -122,8 +122,14 @@ func (c *Claim) Conclude(record Record, o Outcome, warnings []string) error {
 	p.warnings = append(p.warnings, warnings...)
 	result := newResult(&p, o, !record.Summary.Options.ReadOnly)
 	result.RunID, result.DurationSeconds = c.ID, record.Summary.Seconds
+	if result.Log = record.Result.Log; result.Log != "" {
+		c.store.openLog(c.ID).close(result)
+	}
 	return c.save(record.Summary, result)
 }
+
+// Discard removes the log of a call that never became a run, and so has no record to expire with.
+func (c *Claim) Discard() { _ = os.Remove(c.store.logPath(c.ID)) }
 
 // Release removes all that the run needed only while it was alive.
 func (c *Claim) Release() {

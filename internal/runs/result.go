@@ -55,6 +55,8 @@ type Result struct {
 	EditedFiles []string `json:"editedFiles"`
 	// Path of a patch of those changes, for git apply.
 	Patch string `json:"patch,omitzero"`
+	// Path of the run's log: every message, tool call and reply, as JSON lines.
+	Log string `json:"log,omitzero"`
 	// What else to know before acting.
 	Warnings []string `json:"warnings,omitempty"`
 	// The agent's text, less the JSON that repeats the answer. On ERROR it is partial or refused.

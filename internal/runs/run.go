@@ -29,6 +29,7 @@ type Run struct {
 	mu       sync.Mutex
 	summary  Summary
 	progress progress
+	log      *logFile
 	items    []Item // These are the answers so far, which only the record shows.
 	unsaved  bool
 	// showPath, which may be nil, turns a path that the agent used into the one that the caller knows.
@@ -41,6 +42,7 @@ type Run struct {
 func (s *Store) NewRun(ctx context.Context, summary Summary) (*Run, context.Context) {
 	summary.Started = time.Now()
 	r := &Run{Claim: s.newClaim(), summary: summary, begun: make(chan struct{}), done: make(chan struct{})}
+	r.log = s.openLog(r.ID)
 	r.progress.conversation = summary.Conversation
 	r.items = make([]Item, summary.Options.Items)
 	ctx, r.Cancel = context.WithCancel(ctx)
@@ -57,6 +59,7 @@ func (r *Run) Emit(e agent.Event) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	e.Time = time.Now()
+	r.log.write(logEntries(e, r.progress.open[e.Part])...)
 	r.progress.add(e)
 	r.unsaved = true
 	switch {
@@ -140,9 +143,9 @@ func (r *Run) saveProgress() {
 	_ = r.save(r.summary, result)
 }
 
-// stamp gives a result the run's id and its time so far.
+// stamp gives a result the run's id, its log and its time so far.
 func (r *Run) stamp(result Result) Result {
-	result.RunID, result.DurationSeconds = r.ID, secondsSince(r.summary.Started)
+	result.RunID, result.Log, result.DurationSeconds = r.ID, r.log.path(), secondsSince(r.summary.Started)
 	return result
 }
 
@@ -158,10 +161,16 @@ func (r *Run) Finish(o Outcome) Summary {
 	defer close(r.done)
 	if !r.Begun() && o.Err != nil {
 		r.result = Failure(o.Err, r.progress.conversation)
+		r.log.close(r.result)
+		r.Discard()
 		return r.summary.of(r.result)
 	}
 
 	r.result = r.stamp(newResult(&r.progress, o, !r.summary.Options.ReadOnly))
+	r.log.close(r.result)
+	if r.log.err != nil {
+		r.result = r.result.withWarning("the log is incomplete: " + r.log.err.Error())
+	}
 	if err := r.save(r.summary, r.result); err != nil {
 		r.result = r.result.withWarning(
 			"only this server can give this result again, because its record could not be saved: " + err.Error())

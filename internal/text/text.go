@@ -61,9 +61,9 @@ const ellipsis = "…"
 
 // Clip shortens s to at most limit bytes by cutting out its middle, since paths
 // and error messages say most at their ends.
-func Clip(s string, limit int) string {
+func Clip[T ~string | ~[]byte](s T, limit int) string {
 	if len(s) <= limit {
-		return s
+		return string(s)
 	}
 	room := limit - len(ellipsis)
 	head, tail := room-room/3, len(s)-room/3
@@ -73,7 +73,7 @@ func Clip(s string, limit int) string {
 	for tail < len(s) && !utf8.RuneStart(s[tail]) {
 		tail++
 	}
-	return s[:head] + ellipsis + s[tail:]
+	return string(s[:head]) + ellipsis + string(s[tail:])
 }
 
 // Printable escapes the characters that a terminal would obey instead of show.

@@ -129,7 +129,8 @@ func (l *anyText) UnmarshalJSON(source []byte) error {
 
 // output is the little that we need of a tool's output, which can be huge.
 type output struct {
-	present  bool
+	// excerpt is its head and tail, which is empty only if there is none.
+	excerpt  string
 	exitCode *int
 	// sandboxError is why the sandbox could not start the command, if it could not.
 	sandboxError string
@@ -141,7 +142,7 @@ var (
 )
 
 func (o *output) UnmarshalJSON(source []byte) error {
-	o.present = string(source) != `""` && string(source) != "null"
+	o.excerpt = rawjson.Excerpt(source, agent.MaxDetailBytes)
 	// Only agy's own heading is searched. A command could print such a line too.
 	head := source[:min(len(source), 600)]
 	heading, _, _ := bytes.Cut(head, []byte("Command output:"))

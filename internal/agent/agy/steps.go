@@ -169,7 +169,7 @@ func (t *steps) addTool(s *step, state *stepState) {
 	}
 	t.endedLate = t.ending == answered && state.call.Outcome != agent.Unfinished
 	if t.emit != nil {
-		t.emit(agent.Event{Kind: agent.ToolEnded, Tool: state.call})
+		t.emit(agent.Event{Kind: agent.ToolEnded, Tool: state.call, Output: s.Tool.Output.excerpt})
 	}
 }
 

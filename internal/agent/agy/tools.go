@@ -71,7 +71,7 @@ func (state *stepState) conclude(s *step, answered bool) {
 		call.ExitCode = s.Tool.Output.exitCode
 	case s.State == "DONE":
 		call.Outcome, call.ExitCode = agent.Succeeded, s.Tool.Output.exitCode
-		state.silent = !s.Tool.Output.present && s.Type != "subagent"
+		state.silent = s.Tool.Output.excerpt == "" && s.Type != "subagent"
 	default:
 		return
 	}

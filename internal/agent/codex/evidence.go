@@ -59,6 +59,9 @@ type item struct {
 		} `json:"kind"`
 	} `json:"changes"`
 	Error jsontext.Value `json:"error"`
+	// Output is a command's, and Result an MCP tool's.
+	Output jsontext.Value `json:"aggregatedOutput"`
+	Result jsontext.Value `json:"result"`
 }
 
 type turnEnd struct {
@@ -242,7 +245,8 @@ func (e *evidence) addItem(it item, completed bool) {
 		call.Outcome, call.Problem = agent.Failed, text.Clip(cmp.Or(problem, "Codex gave no reason"), agent.MaxDetailBytes)
 	}
 	e.tools[i] = call
-	e.emit(agent.Event{Kind: agent.ToolEnded, Tool: call})
+	output := rawjson.Excerpt(it.Output, agent.MaxDetailBytes) + rawjson.Excerpt(it.Result, agent.MaxDetailBytes)
+	e.emit(agent.Event{Kind: agent.ToolEnded, Tool: call, Output: output})
 }
 
 // inShell matches the shell that Codex wraps a command in, where it quotes the command simply.
