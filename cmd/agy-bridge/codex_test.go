@@ -3,6 +3,7 @@ package main
 import (
 	"encoding/json"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"testing"
 
@@ -81,4 +82,23 @@ func TestCodexsPolicyIsPinned(t *testing.T) {
 	}}, sent(t, w, "thread/resume")), "the follow-up inherits the back end")
 	assert.NotContains(t, c.log.String(), "codex-key")
 	m.awaitNothingLeft(w)
+}
+
+func TestCodexEndsWithItsCommandsAndARepairResumes(t *testing.T) {
+	if runtime.GOOS != "linux" {
+		t.Skip("only Linux finds an orphan")
+	}
+	m := newMachine(t)
+	says := func(text string) []agytest.Cue {
+		return []agytest.Cue{
+			{Notify: "item/completed", Params: []byte(`{"item":{"id":"c","type":"commandExecution","command":"serve &","exitCode":0}}`)},
+			{Notify: "item/completed", Params: []byte(`{"item":{"id":"m","type":"agentMessage","text":"` + text + `","phase":"final_answer"}}`)},
+			{Notify: "turn/completed", Params: []byte(`{"turn":{"status":"completed"}}`)},
+		}
+	}
+	w := m.workspace(agytest.Script{Methods: map[string][][]agytest.Cue{"turn/start": {agytest.Then(agytest.Orphans(), says("no"))}}})
+	got := m.serve("--backend=codex", "--codex=agy", "--max-repairs=1").call(in(w, args{"jsonSchema": person}))
+	got.fails(fault.SchemaViolation)
+	assert.Len(t, w.Journal(agytest.Launched), 2)
+	assert.Equal(t, *got.ConversationID, sent(t, w, "thread/resume")["threadId"])
 }

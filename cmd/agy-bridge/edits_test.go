@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -261,4 +262,21 @@ func TestACopyStaysIfItsPatchCannotBeWritten(t *testing.T) {
 	assert.Contains(t, strings.Join(got.Warnings, "\n"), copyDir)
 	require.NoError(t, c.Close())
 	assert.Equal(t, "work", readFile(t, filepath.Join(copyDir, "new.txt")))
+}
+
+func TestEditorsGoInOrderOfArrival(t *testing.T) {
+	m := newMachine(t)
+	w := m.repository(agytest.Says("{}"))
+	cmd, _ := m.command("--idle=0")
+	stdin, err := cmd.StdinPipe()
+	require.NoError(t, errors.Join(err, cmd.Start()))
+	var want []string
+	for i := range 9 {
+		slowToPlan := []string{`"jsonSchema":{},`, "", ""}[i%3]
+		fmt.Fprint(stdin, request(i, "tools/call", fmt.Sprintf(`{"name":"cli","arguments":{%s"prompt":"%d","cwd":%q}}`, slowToPlan, i, w)))
+		want = append(want, fmt.Sprint(i))
+	}
+	eventually(t, "not all ran", func() bool { return len(prompts(w)) == len(want) })
+	assert.Equal(t, want, prompts(w))
+	require.NoError(t, errors.Join(stdin.Close(), cmd.Wait()))
 }

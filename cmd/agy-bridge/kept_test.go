@@ -183,3 +183,31 @@ func TestASpareDoesNotPassAGuard(t *testing.T) {
 	c.call(in(w, nil)).fails(fault.NotAllowed)
 	assert.Len(t, w.Journal(agytest.Received), 2)
 }
+
+func TestAProcessIsKeptAfterACommandOnlyIfItIsAlone(t *testing.T) {
+	if runtime.GOOS != "linux" {
+		t.Skip("only Linux can tell")
+	}
+	m := newMachine(t)
+	c, ran := m.serve(), agytest.Then(agytest.Uses("run_command", "CommandLine", "make"), agytest.Says("ok"))
+	alone, followed := m.playing(ran), m.playing(agytest.Then(agytest.Orphans(), ran))
+	c.call(in(alone, nil)).ok()
+	c.call(in(followed, nil)).ok()
+	assert.Equal(t, []int{1, 0}, []int{survivors(alone), survivors(followed)})
+}
+
+func TestACommandStopsTheSparesThatAreStarting(t *testing.T) {
+	m := newMachine(t)
+	ran := agytest.Then(agytest.Holds(), agytest.Uses("run_command", "CommandLine", "make"), agytest.Says("ok"))
+	w := m.workspace(agytest.Script{Launches: [][]agytest.Cue{nil}, Turns: [][]agytest.Cue{agytest.Says("ok"), ran}})
+	c := m.serve()
+	c.call(in(w, nil)).ok()
+	replies := c.start(t.Context(), in(w, nil))
+	awaitHold(t, w)
+	eventually(t, "there are no spares", func() bool { return len(w.Journal(agytest.Launched)) == 4 })
+	require.NoError(t, w.Release())
+	(<-replies).ok()
+	eventually(t, "they are not replaced", func() bool { return len(w.Journal(agytest.Launched)) == 6 })
+	c.call(in(w, nil)).ok()
+	assert.GreaterOrEqual(t, servedBy(w), 4)
+}

@@ -40,6 +40,9 @@ type Session interface {
 	// Idle waits between turns until ctx ends. It reports whether the session can then
 	// take a message just as a new one would, and returns early once it cannot.
 	Idle(ctx context.Context) bool
+	// Starting reports whether a session that has been sent nothing may still be reading its
+	// configuration. It alone may be called while Idle is running.
+	Starting() bool
 	// Close gives the agent a moment to exit, less if ctx ends, and returns when
 	// all of its processes are gone.
 	Close(ctx context.Context)

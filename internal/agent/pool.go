@@ -7,6 +7,8 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"agy-bridge/internal/paths"
 )
 
 const (
@@ -37,6 +39,8 @@ type Pool struct {
 	sessions []*idleSession // The oldest comes first.
 	// lastNew is the launch of the latest new conversation.
 	lastNew Launch
+	// wantsSpares says that this launch has been seen to repeat.
+	wantsSpares bool
 }
 
 // NewPool returns a pool whose sessions wait for idleFor, or until ctx ends. The caller must Close it.
@@ -52,6 +56,8 @@ type idleSession struct {
 	lastRun string
 	// leaving says that it has been taken or evicted. The pool's mutex guards it.
 	leaving bool
+	// waiting is the session, from when it has been started. The pool's mutex guards it.
+	waiting Session
 
 	wake     context.CancelCauseFunc
 	released chan struct{}
@@ -102,6 +108,9 @@ func (p *Pool) add(l Launch, run string, start func() (Session, error)) {
 		if err != nil { // A call that finds no spare will meet the error itself.
 			return
 		}
+		p.mu.Lock()
+		s.waiting = session
+		p.mu.Unlock()
 		idle, cancel := context.WithTimeout(awake, p.idleFor)
 		defer cancel()
 		if session.Idle(idle) && errors.Is(context.Cause(idle), errWanted) {
@@ -180,7 +189,8 @@ func (p *Pool) takeSpare(l Launch) (dismissed []*idleSession) {
 		spares[0].dismiss(errWanted)
 		dismissed = spares[:1]
 	}
-	if isRepeat || dismissed != nil {
+	p.wantsSpares = isRepeat || dismissed != nil
+	if p.wantsSpares {
 		p.fill()
 	}
 	return dismissed
@@ -198,6 +208,30 @@ func (p *Pool) fill() {
 	}
 	for range spareCount - len(p.spares(l)) {
 		p.add(l, "", func() (Session, error) { return l.Backend.Start(p.ctx, l.Spec) })
+	}
+}
+
+// StopStartingSpares closes the spares in or around dirs that are still starting, and reports
+// whether there were any. A command that has begun there could plant a hook for them to load,
+// and remove it before anyone looks.
+func (p *Pool) StopStartingSpares(dirs []string) (stopped bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, s := range p.staying() {
+		if s.isSpare() && paths.Overlap(s.Spec.Dirs, dirs) && (s.waiting == nil || s.waiting.Starting()) {
+			s.dismiss(nil)
+			stopped = true
+		}
+	}
+	return stopped
+}
+
+// ReplaceSpares starts again the spares that were stopped, if calls still ask for their like.
+func (p *Pool) ReplaceSpares(dirs []string) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.wantsSpares && p.ctx.Err() == nil && paths.Overlap(p.lastNew.Spec.Dirs, dirs) {
+		p.fill()
 	}
 }
 

@@ -29,6 +29,7 @@ func (*fake) Program(context.Context) (string, error)    { return "/no/such/prog
 func (*fake) Check(agent.Spec) error                     { return nil }
 func (*fake) Denied([]string) (func(string) bool, error) { return nil, nil }
 func (*fake) Diagnose(context.Context) agent.Report      { return nil }
+func (*fake) Starting() bool                             { return false }
 func (*fake) Idle(context.Context) bool                  { return false }
 func (f *fake) Close(context.Context)                    { f.closed++ }
 

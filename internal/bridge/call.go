@@ -112,7 +112,25 @@ func (b *Bridge) work(ctx context.Context, run *runs.Run, locks *runs.Locks, req
 	if p.isolate { // If the server of the copy's last run died, its patch must be made before the copy moves on.
 		awaitRecovery(ctx, b.store(), b.store().CopyOwner(p.next.Copy))
 	}
+	defer b.protectSpares(runner, p.editedDirs())()
 	return ask(ctx, p, in, run, runner)
+}
+
+// protectSpares has runner stop the spares that are starting in dirs whenever a command
+// begins. It returns the function that replaces them.
+func (b *Bridge) protectSpares(runner *task.Runner, dirs []string) (replace func()) {
+	emit, stopped := runner.Emit, false
+	runner.Emit = func(e agent.Event) {
+		if e.Kind == agent.ToolStarted && e.Tool.Kind == agent.Command && b.pool.StopStartingSpares(dirs) {
+			stopped = true
+		}
+		emit(e)
+	}
+	return func() {
+		if stopped {
+			b.pool.ReplaceSpares(dirs)
+		}
+	}
 }
 
 // runner connects a run's tasks to the back end, the pool, the queues and the run's events.

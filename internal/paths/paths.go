@@ -137,3 +137,15 @@ func Inside(root, path string) bool {
 	_, inside := Relative(root, path)
 	return inside
 }
+
+// Overlap reports whether one of a is inside one of b, or the other way round.
+func Overlap(a, b []string) bool {
+	for _, one := range a {
+		for _, other := range b {
+			if Inside(one, other) || Inside(other, one) {
+				return true
+			}
+		}
+	}
+	return false
+}

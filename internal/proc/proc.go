@@ -43,6 +43,7 @@ type Tree struct {
 	// Stdout is the program's standard output. The caller closes it.
 	Stdout *os.File
 
+	supervisor      int // This is its process id.
 	stdin, lifeline pipe
 	stderr          *stderr
 
@@ -81,7 +82,7 @@ func Start(spec Spec) (*Tree, error) {
 	closeAll(stdout.w, lifeline.r)
 
 	t := &Tree{
-		Stdout: stdout.r, stdin: stdin, lifeline: lifeline,
+		Stdout: stdout.r, supervisor: cmd.Process.Pid, stdin: stdin, lifeline: lifeline,
 		stderr: readStderr(stderr, spec.OnStderr), done: make(chan struct{}),
 	}
 	go t.await(cmd, spec.Scratch)
@@ -130,6 +131,9 @@ func (t *Tree) CloseInput() { closeAll(t.stdin.w) }
 
 // SyncStderr returns once OnStderr has had every line written so far.
 func (t *Tree) SyncStderr() { t.stderr.sync() }
+
+// IsAlone reports whether the program is known to have no living descendants.
+func (t *Tree) IsAlone() bool { return hasOneDescendant(t.supervisor) }
 
 // Stop interrupts the program and, within a second, kills what is left of the
 // tree. It does not wait.

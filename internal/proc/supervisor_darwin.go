@@ -71,3 +71,6 @@ func (c *child) killAll() {
 		_ = syscall.Kill(int(pid), syscall.SIGKILL)
 	}
 }
+
+// hasOneDescendant cannot be told for certain here.
+func hasOneDescendant(int) bool { return false }

@@ -55,6 +55,12 @@ func (c *child) killAll() {
 	}
 }
 
+// hasOneDescendant is exact, since a supervisor is a subreaper.
+func hasOneDescendant(pid int) bool {
+	children := childrenByParent()
+	return len(children[pid]) == 1 && len(children[children[pid][0]]) == 0
+}
+
 func killBelow(pid int, children map[int][]int) {
 	below := children[pid]
 	delete(children, pid)

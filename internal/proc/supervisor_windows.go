@@ -83,3 +83,6 @@ func (c *child) killAll() {
 	_ = c.process.Kill()
 	<-c.gone
 }
+
+// hasOneDescendant cannot be told for certain here.
+func hasOneDescendant(int) bool { return false }

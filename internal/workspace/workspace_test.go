@@ -282,3 +282,21 @@ func TestWhatIsNoRepository(t *testing.T) {
 	_, err = Find(t.Context(), r.Root)
 	require.ErrorIs(t, err, exec.ErrNotFound)
 }
+
+func TestTidyingTakesOnlyWhatHoldsNoWork(t *testing.T) {
+	r, dir := repository(t, firstCommit), filepath.Join(t.TempDir(), "copy")
+	require.NoError(t, writeFile(filepath.Join(dir, partialDir, "half", "made"), nil))
+	TidyCopy(dir)
+	assert.NoDirExists(t, dir)
+
+	for range 2 { // The second time, an earlier patch must not speak for the new work.
+		isolated, err := r.Isolate(t.Context(), dir, nothing)
+		require.NoError(t, err)
+		TidyCopy(dir)
+		require.True(t, isolated.HasFiles())
+		_, err = isolated.Changes(t.Context(), "", nil)
+		require.NoError(t, err)
+	}
+	TidyCopy(dir)
+	assert.NoDirExists(t, filepath.Join(dir, filesDir))
+}

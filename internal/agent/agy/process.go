@@ -6,6 +6,7 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"sync/atomic"
 	"time"
 
 	"agy-bridge/internal/agent"
@@ -40,6 +41,8 @@ type process struct {
 	turns   int
 	// wasIdle says that it has waited in the pool, where it may have died.
 	wasIdle bool
+	// started says that it has printed init while idle. Other goroutines read it.
+	started atomic.Bool
 }
 
 // startProcess starts agy, with schema unless that is nil. The caller must Close the process.
@@ -127,7 +130,8 @@ func (p *process) ask(ctx context.Context, message string, limit time.Duration, 
 	p.Tree.SyncStderr()
 	e.stderr = p.stderr.snapshot()
 	turn := e.judge()
-	if !e.isClean(turn) {
+	// What a command left running could edit files after the changes have been read.
+	if !e.isClean(turn) || turn.MayHaveStartedProcess() && !p.Tree.IsAlone() {
 		p.drainAndWait(ctx, e)
 		turn = e.judge()
 	}
@@ -236,6 +240,7 @@ func (p *process) isQuiet() bool {
 func (p *process) acceptWhileIdle(next event) bool {
 	if p.turns == 0 && next.init && !p.sawInit {
 		p.sawInit, p.conversation = true, next.conversation
+		p.started.Store(true)
 		return true
 	}
 	return p.turns > 0 && next.isNoise()

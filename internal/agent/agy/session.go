@@ -127,6 +127,8 @@ func (s *session) Idle(ctx context.Context) bool {
 	return s.process.surroundings.equal(survey(program, settings, s.spec.Dirs))
 }
 
+func (s *session) Starting() bool { return !s.process.started.Load() }
+
 func (s *session) Close(ctx context.Context) {
 	grace, endGrace := context.WithCancel(ctx)
 	defer endGrace()

@@ -39,6 +39,10 @@ func (s *session) Ask(ctx context.Context, message agent.Message, limit time.Dur
 		return e.judge(), e.refusedSchema()
 	})
 	turn.Elapsed = clock.Elapsed()
+	// A finished turn does not end its commands, which could edit files after the changes have been read.
+	if turn.MayHaveStartedProcess() && !s.client.Tree.IsAlone() {
+		s.Close(ctx)
+	}
 	turn.Warnings = append(turn.Warnings, s.policy.warnings...)
 	if fault.CodeOf(turn.Err) != fault.ConversationNotFound {
 		turn.Conversation = s.spec.Conversation
@@ -103,6 +107,13 @@ func (s *session) connect(ctx context.Context, clock *agent.Clock) (userConfig, 
 
 // run sends the message, and gathers the turn's notifications. It returns why the turn did not reach its end.
 func (s *session) run(ctx context.Context, clock *agent.Clock, message agent.Message, e *evidence) error {
+	if s.client.Closed() {
+		next, err := s.backend.startClient(ctx, s.spec)
+		if err != nil {
+			return err
+		}
+		s.client, s.thread = next, ""
+	}
 	if s.thread == "" {
 		if err := s.open(ctx, clock); err != nil {
 			return err
@@ -173,6 +184,8 @@ func (s *session) interrupt(ctx context.Context, e *evidence) {
 
 // Idle is never worth it: Codex starts in a moment, and an idle one would hold its thread's lock.
 func (s *session) Idle(context.Context) bool { return false }
+
+func (s *session) Starting() bool { return s.thread == "" }
 
 // Close always ends Codex's input first. On a signal it would exit with no clean-up.
 func (s *session) Close(ctx context.Context) {
