@@ -6,6 +6,7 @@ linters:
     - bodyclose
     - errorlint
     - gocritic
+    - lll
     - misspell
     - modernize
     - nolintlint
@@ -15,10 +16,16 @@ linters:
     - unparam
     - usetesting
   settings:
+    lll:
+      line-length: 120
+      tab-width: 4
     misspell:
       mode: restricted
   exclusions:
     presets: [std-error-handling]
+    rules:
+      - path: _test\.go
+        linters: [lll]
 issues:
   max-issues-per-linter: 0
   max-same-issues: 0

@@ -57,7 +57,8 @@ func doctorLive(o *options, saveDir string) (err error) {
 	var writeErr error
 	say := func(line string) { writeErr = cmp.Or(writeErr, write(line)) }
 	for _, backend := range o.newBackends(recorder.Tap) {
-		say(fmt.Sprintf("Trying %s in a scratch repository. This takes about a dozen short turns of your quota.", backend.Traits().Name))
+		say(fmt.Sprintf("Trying %s in a scratch repository. This takes about a dozen short turns of your quota.",
+			backend.Traits().Name))
 		err := live.Run(ctx, config, backend, recorder, func(row live.Row) {
 			counts[row.Outcome]++
 			say(row.String())

@@ -31,7 +31,7 @@ func eachCommand(o *options) *cobra.Command {
 The schema describes one line's answer. The agent is read-only.
 
 The exit status is 0 if every line has an answer, 1 if any has none, and 2 on misuse.`,
-		Example: `  git ls-files '*.go' | agy-bridge each "Is this file generated?" --schema '{"type":"boolean"}' >out.jsonl`,
+		Example: `  git ls-files | agy-bridge each "Is this file generated?" --schema '{"type":"boolean"}' >out.jsonl`,
 		Args:    maxArgs(1),
 		RunE:    o.action(e.run),
 	}
@@ -83,7 +83,8 @@ func (e *eachOptions) run(config bridge.Config, words []string) error {
 func openEarlier(path string) (*os.File, error) {
 	earlier, missing := os.Stat(path)
 	if output, err := os.Stdout.Stat(); err == nil && missing == nil && os.SameFile(earlier, output) {
-		return nil, fmt.Errorf("%q is also this command's output, so the shell may have emptied it; write to another file",
+		return nil, fmt.Errorf("%q is also this command's output, so the shell may have emptied it; "+
+			"write to another file",
 			path)
 	}
 	return os.Open(path)

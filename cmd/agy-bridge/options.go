@@ -38,7 +38,8 @@ func (o *options) register(flags *pflag.FlagSet) {
 	o.flags = flags
 	c := &o.config
 	c.Timeout, c.MaxTimeout, c.Idle, c.KeepRuns = 2*time.Minute, time.Hour, time.Minute, 7*24*time.Hour
-	flags.StringSliceVar(&o.backends, "backend", []string{"agy"}, "the allowed `agents`, agy and codex; the first is the default")
+	flags.StringSliceVar(&o.backends, "backend", []string{"agy"},
+		"the allowed `agents`, agy and codex; the first is the default")
 	flags.StringVar(&o.agy.Program, "agy", "", "`path` of agy (default: on PATH, or in its install folder)")
 	flags.StringVar(&o.codex.Program, "codex", "", "`path` of Codex (default: on PATH)")
 	flags.StringVar(&c.Model, "model", "", "the default agent's model `name`, unless a call has one")
@@ -50,9 +51,11 @@ func (o *options) register(flags *pflag.FlagSet) {
 	flags.IntVar(&c.ItemsPerTurn, "items-per-turn", 25, "ask about `n` items in each conversation")
 	flags.Var((*duration)(&c.Idle), "idle", "how long to keep an idle agy for a later call; 0 for never")
 	flags.StringArrayVar(&o.roots, "root", nil, "allow only workspaces inside `dir` (repeatable)")
-	flags.BoolVar(&c.RequireSandbox, "require-sandbox", true, "refuse calls with sandbox: false; it binds run only when it is given")
+	flags.BoolVar(&c.RequireSandbox, "require-sandbox", true,
+		"refuse calls with sandbox: false; it binds run only when it is given")
 	flags.BoolVar(&c.ReadOnly, "read-only", false, "make every call read-only")
-	flags.BoolVar(&o.agy.AllowWorkspaceHooks, "allow-workspace-hooks", false, "allow workspaces with hooks or MCP servers for agy")
+	flags.BoolVar(&o.agy.AllowWorkspaceHooks, "allow-workspace-hooks", false,
+		"allow workspaces with hooks or MCP servers for agy")
 	flags.StringSliceVar(&o.keepEnv, "keep-env", nil, "pass the withheld variable `name` to the agent (repeatable)")
 	flags.StringVar(&c.StateDir, "state-dir", "", "keep run records in `dir` (default: the system's place for state)")
 	flags.Var((*duration)(&c.KeepRuns), "keep-runs", "how long a run's record lasts")

@@ -127,9 +127,20 @@ func explain(cause error) error {
 
 // flagOf names the flag that stands for each of the tool's arguments.
 var flagOf = map[string]string{
-	"addDirs": "--add-dir", "agent": "--agent", "conversationId": "--conversation-id", "cwd": "--cwd", "diff": "--diff",
-	"effort": "--effort", "isolate": "--isolate", "jsonSchema": "--schema", "jsonSchemaFile": "--schema", "mode": "--mode",
-	"model": "--model", "readOnly": "--read-only", "sandbox": "--sandbox", "timeout": "--timeout",
+	"addDirs":        "--add-dir",
+	"agent":          "--agent",
+	"conversationId": "--conversation-id",
+	"cwd":            "--cwd",
+	"diff":           "--diff",
+	"effort":         "--effort",
+	"isolate":        "--isolate",
+	"jsonSchema":     "--schema",
+	"jsonSchemaFile": "--schema",
+	"mode":           "--mode",
+	"model":          "--model",
+	"readOnly":       "--read-only",
+	"sandbox":        "--sandbox",
+	"timeout":        "--timeout",
 }
 
 // quotedOrArgument matches a text in double quotes, or an argument in backquotes with any value.

@@ -31,7 +31,8 @@ func (r *requestFlags) addCwd(flags *pflag.FlagSet) {
 }
 
 func (r *requestFlags) addSchemaAndDirs() {
-	r.flags.StringVar(&r.schema, "schema", "", "the answer's JSON `schema`: a JSON or YAML file, inline JSON, or review")
+	r.flags.StringVar(&r.schema, "schema", "",
+		"the answer's JSON `schema`: a JSON or YAML file, inline JSON, or review")
 	r.flags.StringArrayVar(&r.request.AddDirs, "add-dir", nil, "add `dir` to the workspace (repeatable)")
 }
 

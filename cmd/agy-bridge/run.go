@@ -104,7 +104,9 @@ func readPipedInput() (string, error) {
 	if isTerminal(os.Stdin) {
 		return "", nil
 	}
-	notice := time.AfterFunc(stdinNotice, func() { remark("agy-bridge: waiting for the end of stdin; add </dev/null if nothing is piped") })
+	notice := time.AfterFunc(stdinNotice, func() {
+		remark("agy-bridge: waiting for the end of stdin; add </dev/null if nothing is piped")
+	})
 	defer notice.Stop()
 	piped, err := text.Read(text.Decode(os.Stdin), workspace.MaxDiffBytes)
 	if err != nil {

@@ -168,7 +168,8 @@ func table(listed []runs.Summary) string {
 			outcome = string(run.Code)
 		}
 		fmt.Fprintf(columns, "%s\t%s\t%s\t%s\t%d\t%.1f\t%s\n", run.ID, run.Started.Local().Format("Jan 02 15:04"),
-			text.Line(run.Options.Backend, 20), text.Line(outcome, 30), run.Tokens, run.Seconds, text.Line(run.Prompt, 50))
+			text.Line(run.Options.Backend, 20), text.Line(outcome, 30), run.Tokens, run.Seconds,
+			text.Line(run.Prompt, 50))
 		tokens += run.Tokens
 	}
 	_ = columns.Flush() // A Builder never fails.

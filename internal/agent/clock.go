@@ -19,7 +19,8 @@ type Clock struct {
 
 // NewClock returns a clock that allows limit, from Start or else from a minute on.
 func NewClock(limit time.Duration) *Clock {
-	return &Clock{limit: limit, started: time.Now().Add(startUpAllowance), timer: time.NewTimer(startUpAllowance + limit)}
+	return &Clock{limit: limit, started: time.Now().Add(startUpAllowance),
+		timer: time.NewTimer(startUpAllowance + limit)}
 }
 
 // Start says that the agent is ready. It does nothing once time is running.

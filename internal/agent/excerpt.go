@@ -21,7 +21,8 @@ func (e *Excerpt) Add(line string) {
 	if e.first == "" {
 		e.first = text.Clip(line, maxLeadBytes)
 	}
-	if strings.HasPrefix(line, "panic: ") || strings.HasPrefix(line, "fatal error: ") || strings.Contains(line, "' panicked at ") {
+	if strings.HasPrefix(line, "panic: ") || strings.HasPrefix(line, "fatal error: ") ||
+		strings.Contains(line, "' panicked at ") {
 		e.crash = text.Clip(line, maxLeadBytes)
 	}
 	e.tail += line + "\n"

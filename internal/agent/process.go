@@ -124,7 +124,8 @@ func (p *Process[E]) Next(ctx context.Context, clock *Clock) (E, error) {
 			return none, ctx.Err()
 		case <-alarm:
 			if clock.Expired() {
-				return none, fault.New(fault.Timeout, "%s was stopped, because it was still working after its timeout", p.name)
+				return none, fault.New(fault.Timeout,
+					"%s was stopped, because it was still working after its timeout", p.name)
 			}
 		case next, open := <-p.lines:
 			if !open {

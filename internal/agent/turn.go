@@ -98,7 +98,9 @@ func (c ToolCall) MayChangeFiles() bool { return c.Kind != Read && c.Kind != Web
 
 // MayHaveStartedProcess reports whether the turn ran a command, or anything that we do not know.
 func (t Turn) MayHaveStartedProcess() bool {
-	return t.UnknownSteps || slices.ContainsFunc(t.Tools, func(c ToolCall) bool { return c.Kind == Command || c.Kind == Other })
+	return t.UnknownSteps || slices.ContainsFunc(t.Tools, func(c ToolCall) bool {
+		return c.Kind == Command || c.Kind == Other
+	})
 }
 
 // Tools lists the tool calls of turns, in order.
@@ -130,10 +132,12 @@ func TooLarge(agent, what string, limit int) error {
 // NoAnswer is the error for a turn that ran to its end and said nothing after its last tool call.
 func NoAnswer(agent string, tools []ToolCall, detail string) error {
 	if refused := Refusals(tools); refused != nil {
-		return fault.New(fault.PermissionDenied, "%s gave no answer after it was refused: %s", agent, text.List(refused))
+		return fault.New(fault.PermissionDenied, "%s gave no answer after it was refused: %s",
+			agent, text.List(refused))
 	}
 	if len(tools) > 0 {
-		return fault.New(fault.NoAnswer, "%s", strings.TrimSpace(agent+" said nothing after its last tool call. "+detail))
+		return fault.New(fault.NoAnswer, "%s",
+			strings.TrimSpace(agent+" said nothing after its last tool call. "+detail))
 	}
 	return fault.New(fault.NoAnswer, "%s", strings.TrimSpace(agent+" ended the turn without an answer. "+detail))
 }

@@ -58,7 +58,8 @@ func (p *player) plainReply(method string) json.RawMessage {
 		} else if strings.Contains(p.message, `":read-only"`) {
 			sandbox = "readOnly"
 		}
-		return raw(`{"thread":{"id":%s},"cwd":%s,"approvalPolicy":"never","approvalsReviewer":"user","sandbox":{"type":%q}}`, quote(p.conversation), quote(p.launch.Dir), sandbox)
+		return raw(`{"thread":{"id":%s},"cwd":%s,"approvalPolicy":"never",`+
+			`"approvalsReviewer":"user","sandbox":{"type":%q}}`, quote(p.conversation), quote(p.launch.Dir), sandbox)
 	default:
 		return raw(`{}`)
 	}
@@ -71,6 +72,7 @@ func (p *player) performAsCodex(cue Cue) {
 	case cue.Refuse != nil:
 		fmt.Printf("{\"id\":%s,\"error\":%s}\n", p.request, cue.Refuse)
 	default: // A key of the cue's own comes later, and so wins.
-		fmt.Printf("{\"method\":%q,\"params\":{\"threadId\":%s,\"turnId\":\"turn-%d\",%s}\n", cue.Notify, quote(p.conversation), p.step, cue.Params[1:])
+		fmt.Printf("{\"method\":%q,\"params\":{\"threadId\":%s,\"turnId\":\"turn-%d\",%s}\n",
+			cue.Notify, quote(p.conversation), p.step, cue.Params[1:])
 	}
 }

@@ -38,7 +38,8 @@ func Main() {
 	if path := launch.Flag("json-schema"); path != "" {
 		launch.Schema = string(must(os.ReadFile(path)))
 	}
-	p := &player{launch: launch, conversation: cmp.Or(launch.Flag("conversation"), fmt.Sprintf("conversation-%d", os.Getpid())), seen: map[string]bool{}}
+	p := &player{launch: launch, conversation: cmp.Or(launch.Flag("conversation"),
+		fmt.Sprintf("conversation-%d", os.Getpid())), seen: map[string]bool{}}
 	go p.awaitInterrupt(notified(), script.Stubborn)
 
 	isCodex, greeting := slices.Contains(launch.Args, "app-server"), Init()
@@ -158,7 +159,8 @@ func (p *player) perform(cue Cue) {
 }
 
 func (p *player) run(argv []string) {
-	const step = `{"state":%q,"step_type":"tool","tool_name":"run_command","tool_info":{"parameters":{"CommandLine":%s},"output":%s}}`
+	const step = `{"state":%q,"step_type":"tool","tool_name":"run_command",` +
+		`"tool_info":{"parameters":{"CommandLine":%s},"output":%s}}`
 	line := quote(strings.Join(argv, " "))
 	p.perform(Cue{Step: raw(step, "ACTIVE", line, `""`)})
 	cmd := exec.Command(argv[0], argv[1:]...)

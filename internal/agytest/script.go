@@ -72,7 +72,8 @@ func Then(cues ...[]Cue) []Cue { return slices.Concat(cues...) }
 // Init announces the conversation.
 func Init() []Cue { return []Cue{{Init: raw(`{"permission_mode":"proceed-in-sandbox"}`)}} }
 
-const spent = `"usage":{"input_tokens":90,"output_tokens":10,"thinking_tokens":3,"cache_read_tokens":5,"total_tokens":100}`
+const spent = `"usage":{"input_tokens":90,"output_tokens":10,"thinking_tokens":3,` +
+	`"cache_read_tokens":5,"total_tokens":100}`
 
 // Says ends a turn with text, at a cost of 100 tokens.
 func Says(text string) []Cue {
@@ -115,7 +116,8 @@ func Uses(tool, parameter, value string) []Cue {
 
 // Tries calls a tool that ends in an error.
 func Tries(tool, parameter, value, problem string) []Cue {
-	const step = `{"state":"ERROR","step_type":"tool","tool_name":%s,"tool_info":{"parameters":{%s:%s},"error":{"message":%s}}}`
+	const step = `{"state":"ERROR","step_type":"tool","tool_name":%s,` +
+		`"tool_info":{"parameters":{%s:%s},"error":{"message":%s}}}`
 	return []Cue{{Step: raw(step, quote(tool), quote(parameter), quote(value), quote(problem))}}
 }
 

@@ -34,7 +34,8 @@ func (d *document) find(fragment string) jsontext.Value {
 	if fragment != "" && fragment[0] != '/' {
 		var found jsontext.Value
 		Rewrite(d.parts[""], func(_ jsontext.Pointer, schema rawjson.Object) (rawjson.Object, bool) {
-			if rawjson.Unquote(schema.Get("$anchor")) == fragment || rawjson.Unquote(schema.Get("$id")) == "#"+fragment {
+			if rawjson.Unquote(schema.Get("$anchor")) == fragment ||
+				rawjson.Unquote(schema.Get("$id")) == "#"+fragment {
 				found = schema.JSON()
 			}
 			return schema, found == nil
@@ -59,7 +60,9 @@ var drafts = []string{"draft-04", "draft-06", "draft-07", "2019-09", "2020-12"}
 
 // draft ranks the draft that a file names, or gives -1.
 func (d *document) draft() int {
-	return slices.IndexFunc(drafts, func(name string) bool { return strings.Contains(rawjson.Unquote(d.top.Get("$schema")), name) })
+	return slices.IndexFunc(drafts, func(name string) bool {
+		return strings.Contains(rawjson.Unquote(d.top.Get("$schema")), name)
+	})
 }
 
 // target is a place that a reference leads to.
@@ -116,10 +119,12 @@ func bundle(root *document, fragment string, allowed Files) (jsontext.Value, err
 	return schema.JSON(), nil
 }
 
-// checkForwards refuses references that go round in a circle, and a root that only leads to something that is no schema.
+// checkForwards refuses references that go round in a circle, and a root that only leads
+// to something that is no schema.
 func (b *bundler) checkForwards() error {
 	for _, start := range b.targets {
-		for at, steps := b.forwards[start], 0; at.document != nil && steps < len(b.forwards); at, steps = b.forwards[at], steps+1 {
+		for at, steps := b.forwards[start], 0; at.document != nil &&
+			steps < len(b.forwards); at, steps = b.forwards[at], steps+1 {
 			if at == start {
 				return invalid("has a cycle of references that never reaches a rule, through %s", start)
 			}
@@ -133,14 +138,16 @@ func (b *bundler) checkForwards() error {
 			}
 			return nil
 		}
-		if slices.ContainsFunc(rawjson.Members(source), func(m rawjson.Member) bool { return m.Name != "$ref" && slices.Contains(asserting, m.Name) }) {
+		if slices.ContainsFunc(rawjson.Members(source),
+			func(m rawjson.Member) bool { return m.Name != "$ref" && slices.Contains(asserting, m.Name) }) {
 			return nil
 		}
 	}
 }
 
 // newerKeywords came after draft 7.
-var newerKeywords = []string{"prefixItems", "unevaluatedItems", "unevaluatedProperties", "dependentRequired", "dependentSchemas", "minContains", "maxContains"}
+var newerKeywords = []string{"prefixItems", "unevaluatedItems", "unevaluatedProperties",
+	"dependentRequired", "dependentSchemas", "minContains", "maxContains"}
 
 func isAPIDescription(top rawjson.Object) bool {
 	return top.Get("openapi") != nil || top.Get("swagger") != nil
@@ -165,7 +172,8 @@ func (b *bundler) copy(t target) jsontext.Value {
 		id, _, _ := strings.Cut(rawjson.Unquote(schema.Get("$id")), "#")
 		nestedID := id != "" && (at != "" || t.fragment != "") && bytes.Contains(schema.JSON(), []byte(`"$ref":"#`))
 		if nestedID || schema.Get("$dynamicRef") != nil || schema.Get("$recursiveRef") != nil {
-			b.fail("cannot be put together from files, because %s%s has a dynamic reference, or references inside a nested $id", t, at)
+			b.fail("cannot be put together from files, because %s%s has a dynamic reference, "+
+				"or references inside a nested $id", t, at)
 		}
 		schema = schema.Without("$schema", "$id", "$anchor", "$defs", "definitions")
 		if schema.Get("id").Kind() == '"' {
@@ -178,7 +186,8 @@ func (b *bundler) copy(t target) jsontext.Value {
 		if isAPIDescription(t.top) || isAPIDescription(root.top) {
 			schema = withNumericBounds(schema)
 		}
-		if isOld := root.draft() >= 0 && root.draft() < slices.Index(drafts, "2019-09"); isOld && t.draft() < 0 && len(schema.Without(newerKeywords...)) < len(schema) {
+		if isOld := root.draft() >= 0 && root.draft() < slices.Index(drafts, "2019-09"); isOld &&
+			t.draft() < 0 && len(schema.Without(newerKeywords...)) < len(schema) {
 			b.fail("refers to %s, which uses keywords of a newer draft than its own", t)
 		}
 		if reference := schema.Get("$ref"); reference.Kind() == '"' && b.err == nil {
@@ -252,7 +261,8 @@ func (b *bundler) address(t target) string {
 		return "#"
 	}
 	if b.names[t] == "" {
-		stem := cmp.Or(t.fragment[strings.LastIndex(t.fragment, "/")+1:], strings.TrimSuffix(filepath.Base(t.path), filepath.Ext(t.path)))
+		stem := cmp.Or(t.fragment[strings.LastIndex(t.fragment, "/")+1:],
+			strings.TrimSuffix(filepath.Base(t.path), filepath.Ext(t.path)))
 		name := unsafeInName.ReplaceAllString(stem, "_")
 		for name == "" || b.taken[name] {
 			name += fmt.Sprintf("_%d", len(b.targets))

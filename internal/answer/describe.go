@@ -32,7 +32,8 @@ func (p problem) describe(found any) string {
 	case *kind.Not:
 		return want("a value that #%s/not does not match", Fragment(p.schema))
 	case *kind.OneOf:
-		return want(`a match for exactly one "oneOf" branch, but it matches %d and %d`, k.Subschemas[0], k.Subschemas[1])
+		return want(`a match for exactly one "oneOf" branch, but it matches %d and %d`,
+			k.Subschemas[0], k.Subschemas[1])
 	case *kind.Format:
 		if k.Want == "regex" {
 			return want("a regular expression: %v", k.Err)

@@ -101,7 +101,9 @@ func earliest(problems []problem) []problem {
 // closest picks the branch of a union that the value, at depth, most likely meant.
 // Where all branches of its kind offer choices at one place, it lists them together.
 func closest(branches [][]problem, depth int) []problem {
-	best := slices.MinFunc(branches, func(a, b []problem) int { return slices.Compare(distance(a, depth), distance(b, depth)) })
+	best := slices.MinFunc(branches, func(a, b []problem) int {
+		return slices.Compare(distance(a, depth), distance(b, depth))
+	})
 	best = slices.Clone(best)
 	for i := range best {
 		p := &best[i]
@@ -110,7 +112,8 @@ func closest(branches [][]problem, depth int) []problem {
 		}
 		var offers []jsonschema.ErrorKind
 		for _, branch := range branches {
-			if j := slices.IndexFunc(branch, func(q problem) bool { return isChoice(q.kind) && slices.Equal(q.path, p.path) }); j >= 0 {
+			if j := slices.IndexFunc(branch,
+				func(q problem) bool { return isChoice(q.kind) && slices.Equal(q.path, p.path) }); j >= 0 {
 				offers = append(append(offers, branch[j].kind), branch[j].others...)
 			} else if distance(branch, depth)[0] == 0 {
 				offers = nil

@@ -34,7 +34,8 @@ func findBlocks(text []byte) (blocks []block) {
 		switch rest := text[at:]; {
 		case rest[0] == '`' || rest[0] == '~':
 			value, size = readCode(rest, startsLineOrFollowsColon(text[:at]))
-		case startsLineOrFollowsColon(text[:at]) && !continuesJSON(text[:at]) || len(blocks) > 0 && blocks[len(blocks)-1].end == at:
+		case startsLineOrFollowsColon(text[:at]) && !continuesJSON(text[:at]),
+			len(blocks) > 0 && blocks[len(blocks)-1].end == at:
 			value, size = readBare(rest)
 		}
 		if size == 0 {
@@ -51,7 +52,8 @@ func findBlocks(text []byte) (blocks []block) {
 const lookBack = 200
 
 func startsLineOrFollowsColon(before []byte) bool {
-	before = bytes.TrimRight(before[max(0, len(before)-lookBack):], " \t*_") // Markdown may close its emphasis after the colon.
+	// Markdown may close its emphasis after the colon.
+	before = bytes.TrimRight(before[max(0, len(before)-lookBack):], " \t*_")
 	return len(before) == 0 || bytes.ContainsAny(before[len(before)-1:], ":\n")
 }
 
@@ -65,7 +67,8 @@ func continuesJSON(before []byte) bool {
 
 var (
 	// opensJSON tells a bracket that starts JSON, or a near miss, from one in prose, as in [a link](url).
-	opensJSON = regexp.MustCompile(`^(\{\s*(["'}]|\w+\s*:|$)|\[\s*(["'{\[\]]|[\d.eE+-]+\s*([,\]]|$)|(true|false|null)\b|$))`)
+	opensJSON = regexp.MustCompile(`^(\{\s*(["'}]|\w+\s*:|$)|` +
+		`\[\s*(["'{\[\]]|[\d.eE+-]+\s*([,\]]|$)|(true|false|null)\b|$))`)
 	// marker is a footnote or a tick box, with its text after it.
 	marker = regexp.MustCompile(`^\[[\d ]*\][ \t]*[\pL(]`)
 )

@@ -156,7 +156,7 @@ func FuzzTrailingJSON(f *testing.F) {
 			}
 		}
 		verdict := schema.Judge(t.Context(), Reply{Text: reply})
-		require.Nil(t, verdict.Err)
+		require.NoError(t, verdict.Err)
 		require.False(t, verdict.Undecided, verdict.Violations)
 		require.True(t, verdict.Violations != nil || verdict.Value.IsValid())
 	})

@@ -62,7 +62,10 @@ func (f Files) read(path string) ([]byte, error) {
 	path = paths.Resolve(path)
 	folder := filepath.Dir(path)
 	if f.Folders != nil {
-		i := slices.IndexFunc(f.Folders, func(folder string) bool { _, inside := paths.Relative(folder, path); return inside })
+		i := slices.IndexFunc(f.Folders, func(folder string) bool {
+			_, inside := paths.Relative(folder, path)
+			return inside
+		})
 		if i < 0 {
 			return nil, errors.New("it is not inside a workspace directory, or the repository of cwd")
 		}
@@ -109,7 +112,8 @@ func parseFile(path string, content []byte) (jsontext.Value, error) {
 			return nil, invalid("file %q is not usable YAML: %s", shown, strings.TrimPrefix(err.Error(), "yaml: "))
 		}
 	} else if err := source.Format(jsontext.PreserveRawStrings(true)); err != nil {
-		return nil, invalid("file %q is not JSON: %s", shown, locate(content, err)).WithHint(strictJSONHint + " A YAML file's name ends in .yaml or .yml.")
+		return nil, invalid("file %q is not JSON: %s", shown, locate(content, err)).
+			WithHint(strictJSONHint + " A YAML file's name ends in .yaml or .yml.")
 	}
 	if _, problem := decode(source, maxSchemaDepth); problem != nil {
 		return nil, invalid("file %q is over a limit at %s", shown, problem)

@@ -176,7 +176,8 @@ func (s *Schema) Prose(text string, answer jsontext.Value, reply Reply) string {
 
 // Instruction asks for a conforming answer in words, for an agent that cannot take the schema.
 func (s *Schema) Instruction() string {
-	return "End your reply with one JSON value that satisfies this JSON Schema, in a fenced json block, and write nothing after it:\n" + string(s.Source)
+	return "End your reply with one JSON value that satisfies this JSON Schema, in a fenced json block, " +
+		"and write nothing after it:\n" + string(s.Source)
 }
 
 // maxRestated is the largest schema worth repeating in a repair message.

@@ -101,7 +101,8 @@ type propertyNames struct{ names node }
 func (p propertyNames) Validate(ctx *jsonschema.ValidatorContext, value any) {
 	properties, _ := value.(map[string]any)
 	for name := range properties {
-		if err, failed := errors.AsType[*jsonschema.ValidationError](ctx.Validate(p.names, name, []string{name})); failed {
+		if err, failed := errors.AsType[*jsonschema.ValidationError](ctx.Validate(p.names, name,
+			[]string{name})); failed {
 			ctx.AddErrors([]*jsonschema.ValidationError{err}, &kind.PropertyNames{Property: name})
 		}
 	}

@@ -13,8 +13,12 @@ import (
 func (s *Schema) List() *Schema {
 	text := jsontext.Value(`{"type":"string"}`)
 	return s.nest("/properties/answers/items/anyOf/0/properties/answer", func(inner jsontext.Value) rawjson.Object {
-		entry := rawjson.Object{{Name: "anyOf", Value: rawjson.Array(record(rawjson.Object{{Name: "id", Value: text}, {Name: "answer", Value: inner}}).JSON(), record(rawjson.Object{{Name: "id", Value: text}, {Name: "error", Value: text}}).JSON())}}
-		return record(rawjson.Object{{Name: "answers", Value: rawjson.Object{{Name: "type", Value: rawjson.Quote("array")}, {Name: "items", Value: entry.JSON()}}.JSON()}})
+		entry := rawjson.Object{{Name: "anyOf",
+			Value: rawjson.Array(record(rawjson.Object{{Name: "id", Value: text},
+				{Name: "answer", Value: inner}}).JSON(),
+				record(rawjson.Object{{Name: "id", Value: text}, {Name: "error", Value: text}}).JSON())}}
+		return record(rawjson.Object{{Name: "answers", Value: rawjson.Object{{Name: "type",
+			Value: rawjson.Quote("array")}, {Name: "items", Value: entry.JSON()}}.JSON()}})
 	})
 }
 
@@ -42,7 +46,8 @@ func (s *Schema) Entries(reply Reply) (entries []Entry, _ Verdict) {
 	}
 	for _, element := range rawjson.Elements(rawjson.Members(verdict.Value).Get("answers")) {
 		members := rawjson.Members(element)
-		entry := Entry{ID: cmp.Or(rawjson.Unquote(members.Get("id")), string(members.Get("id"))), Answer: members.Get("answer")}
+		entry := Entry{ID: cmp.Or(rawjson.Unquote(members.Get("id")), string(members.Get("id"))),
+			Answer: members.Get("answer")}
 		if why := members.Get("error"); why != nil && why.Kind() != 'n' && string(why) != `""` {
 			entry.Error = cmp.Or(rawjson.Unquote(why), string(why))
 		}

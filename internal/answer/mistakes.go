@@ -15,10 +15,11 @@ import (
 // The keywords of drafts 4 to 2020-12: those that can refuse a value by themselves, and the rest.
 var (
 	asserting = strings.Fields(`
-		$dynamicRef $recursiveRef $ref additionalProperties allOf anyOf const contains dependencies dependentRequired
-		dependentSchemas enum exclusiveMaximum exclusiveMinimum if items maxItems maxLength maxProperties maximum minItems
-		minLength minProperties minimum multipleOf not oneOf pattern patternProperties prefixItems properties propertyNames
-		required type unevaluatedItems unevaluatedProperties uniqueItems`)
+		$dynamicRef $recursiveRef $ref additionalProperties allOf anyOf const contains dependencies
+		dependentRequired dependentSchemas enum exclusiveMaximum exclusiveMinimum if items maxItems maxLength
+		maxProperties maximum minItems minLength minProperties minimum multipleOf not oneOf pattern
+		patternProperties prefixItems properties propertyNames required type unevaluatedItems
+		unevaluatedProperties uniqueItems`)
 	keywords = append(strings.Fields(`
 		$anchor $comment $defs $dynamicAnchor $id $recursiveAnchor $schema $vocabulary additionalItems contentEncoding
 		contentMediaType contentSchema default definitions deprecated description else examples format id maxContains
@@ -46,11 +47,15 @@ func notASchema(source jsontext.Value, hasKnownFormat bool) *fault.Error {
 		return invalid("is a whole API description, which would accept anything").
 			WithHint("Name one of its schemas, as in openapi.yaml#/components/schemas/Ticket.")
 	case inside != "" && (!asserts || isEnvelopeType(doc)):
-		return invalid("is an envelope, or lacks a level: its keys (%s) are no JSON Schema keywords, but %q holds a schema", quoteAll(unknown), inside).
-			WithHint(`Pass only the value of %q. If that is a property of the answer, put it under "properties".`, inside)
+		return invalid("is an envelope, or lacks a level: its keys (%s) are no JSON Schema keywords, "+
+			"but %q holds a schema", quoteAll(unknown), inside).
+			WithHint(`Pass only the value of %q. If that is a property of the answer, put it under "properties".`,
+				inside)
 	case !asserts:
-		return invalid("has keys that are no JSON Schema keywords (%s) and asserts nothing, so it would accept anything", quoteAll(unknown)).
-			WithHint(`This looks like an example of the answer. Describe it instead: {"type":"object","properties":{%[1]s:{"type":"string"}},"required":[%[1]s]}`, show(unknown[0]))
+		return invalid("has keys that are no JSON Schema keywords (%s) and asserts nothing, "+
+			"so it would accept anything", quoteAll(unknown)).
+			WithHint(`This looks like an example of the answer. Describe it instead: `+
+				`{"type":"object","properties":{%[1]s:{"type":"string"}},"required":[%[1]s]}`, show(unknown[0]))
 	}
 	return nil
 }
@@ -105,7 +110,8 @@ func misspellings(source jsontext.Value) (warnings []string) {
 			}
 			foreign[at.AppendToken(m.Name)] = true // What it holds need not be a schema.
 			if meant := nearestKeyword(m.Name); meant != "" && len(warnings) < maxWarnings {
-				warnings = append(warnings, fmt.Sprintf("the schema's %s at #%s is no keyword, so it is not enforced; did you mean %q?", show(m.Name), relative(string(at)), meant))
+				warnings = append(warnings, fmt.Sprintf("the schema's %s at #%s is no keyword, "+
+					"so it is not enforced; did you mean %q?", show(m.Name), relative(string(at)), meant))
 			}
 		}
 		return schema, true

@@ -16,7 +16,8 @@ var (
 	// The values of data keywords are never schemas.
 	dataKeywords = []string{"const", "default", "enum", "example", "examples"}
 	// The keys inside these keywords are names, whatever they are called.
-	nameMaps = []string{"$defs", "definitions", "dependencies", "dependentRequired", "dependentSchemas", "patternProperties", "properties"}
+	nameMaps = []string{"$defs", "definitions", "dependencies", "dependentRequired",
+		"dependentSchemas", "patternProperties", "properties"}
 )
 
 // Edit changes one subschema, which is at a place in the whole. It says whether to
@@ -60,7 +61,8 @@ func InWords(schema, rules rawjson.Object) rawjson.Object {
 	if len(rules) == 0 {
 		return schema
 	}
-	description := strings.TrimSpace(rawjson.Unquote(schema.Get("description")) + " Must also satisfy: " + string(rules.JSON()))
+	description := strings.TrimSpace(rawjson.Unquote(schema.Get("description")) + " Must also satisfy: " +
+		string(rules.JSON()))
 	return append(schema.Without("description"), rawjson.Member{Name: "description", Value: rawjson.Quote(description)})
 }
 
@@ -81,7 +83,8 @@ func (s *Schema) nest(at string, build func(inner jsontext.Value) rawjson.Object
 		for i, m := range schema {
 			reference := rawjson.Unquote(m.Value)
 			first, _, _ := strings.Cut(strings.TrimPrefix(string(Fragment(reference)), "/"), "/")
-			if IsReference(m) && (reference == "" || reference == "#" || strings.HasPrefix(reference, "#/") && !slices.Contains(Definitions, first)) {
+			if IsReference(m) && (reference == "" || reference == "#" ||
+				strings.HasPrefix(reference, "#/") && !slices.Contains(Definitions, first)) {
 				schema[i].Value = rawjson.Quote("#" + at + strings.TrimPrefix(reference, "#"))
 			}
 		}
@@ -135,7 +138,9 @@ func record(properties rawjson.Object) rawjson.Object {
 	for _, m := range properties {
 		names = append(names, rawjson.Quote(m.Name))
 	}
-	return rawjson.Object{{Name: "type", Value: rawjson.Quote("object")}, {Name: "properties", Value: properties.JSON()}, {Name: "required", Value: rawjson.Array(names...)}, {Name: "additionalProperties", Value: jsontext.Value("false")}}
+	return rawjson.Object{{Name: "type", Value: rawjson.Quote("object")},
+		{Name: "properties", Value: properties.JSON()}, {Name: "required",
+			Value: rawjson.Array(names...)}, {Name: "additionalProperties", Value: jsontext.Value("false")}}
 }
 
 // applyNullable adds null to the type and enum beside "nullable": true, as OpenAPI 3.0
@@ -153,7 +158,8 @@ func applyNullable(source jsontext.Value) jsontext.Value {
 			if keyword == "type" && schema.Get(keyword).Kind() == '"' {
 				choices = []jsontext.Value{schema.Get(keyword)}
 			}
-			if choices != nil && !slices.ContainsFunc(choices, func(choice jsontext.Value) bool { return string(choice) == null }) {
+			if choices != nil &&
+				!slices.ContainsFunc(choices, func(choice jsontext.Value) bool { return string(choice) == null }) {
 				schema = schema.With(keyword, rawjson.Array(append(choices, jsontext.Value(null))...))
 			}
 		}

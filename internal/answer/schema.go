@@ -66,7 +66,8 @@ func compile(ctx context.Context, source []byte) (_ *Schema, refersOutside bool,
 	return &Schema{Source: compact, Warnings: misspellings(compact), draft: reply.Draft, names: reply.Names}, false, nil
 }
 
-const strictJSONHint = "Write strict JSON, with no comments or trailing commas. Save a file as UTF-8, or as UTF-16 with a byte order mark."
+const strictJSONHint = "Write strict JSON, with no comments or trailing commas. Save a file as UTF-8, " +
+	"or as UTF-16 with a byte order mark."
 
 // Validate judges one JSON value.
 func (s *Schema) Validate(ctx context.Context, value jsontext.Value) Verdict {

@@ -23,7 +23,7 @@ import (
 func compiled(tb testing.TB, source string) *Schema {
 	tb.Helper()
 	schema, err := Compile(tb.Context(), []byte(source))
-	require.Nil(tb, err, source)
+	require.NoError(tb, err, source)
 	return schema
 }
 
@@ -191,7 +191,7 @@ func TestACancelStopsAValidation(t *testing.T) {
 	ctx, cancel := context.WithTimeout(t.Context(), 20*time.Millisecond)
 	defer cancel()
 	verdict := schema.Validate(ctx, []byte(`"`+strings.Repeat("a", 60)+`b"`))
-	require.NotNil(t, verdict.Err)
+	require.Error(t, verdict.Err)
 	assert.Equal(t, fault.Cancelled, fault.CodeOf(verdict.Err))
 	assert.True(t, schema.Validate(t.Context(), []byte(`"a"`)).Valid())
 }

@@ -50,7 +50,8 @@ func newValidator(source jsontext.Value) (*validator, *compileError) {
 	}
 	if outside, ok := errors.AsType[*jsonschema.LoadURLError](err); ok {
 		return nil, &compileError{invalid("refers to %s, which is outside it", relative(outside.URL)).
-			WithHint("Nothing is loaded from the network, and only a schema file may refer to other files. $schema must name draft 4, 6, 7, 2019-09 or 2020-12."), true}
+			WithHint("Nothing is loaded from the network, and only a schema file may refer to other files. " +
+				"$schema must name draft 4, 6, 7, 2019-09 or 2020-12."), true}
 	} else if err != nil {
 		return nil, &compileError{Error: explainCompile(doc, err)}
 	}
@@ -111,7 +112,8 @@ func explainCompile(doc map[string]any, err error) *fault.Error {
 	if _, named := doc["$schema"]; !named {
 		for _, older := range []*jsonschema.Draft{jsonschema.Draft7, jsonschema.Draft4} {
 			if _, _, err := compileAs(doc, older); err == nil {
-				return failure.WithHint(`This is an older draft's syntax, and the default is 2020-12. Add "$schema": "%s#".`, older)
+				return failure.WithHint(`This is an older draft's syntax, and the default is 2020-12. `+
+					`Add "$schema": "%s#".`, older)
 			}
 		}
 	}

@@ -84,7 +84,8 @@ func number(literal string) (json.Number, error) {
 		return "", fmt.Errorf("a number has more than %d digits", maxDigits)
 	}
 	if e := strings.IndexAny(literal, "eE"); e >= 0 {
-		if exponent, err := strconv.Atoi(literal[e+1:]); err != nil || exponent > maxExponent || exponent < -maxExponent {
+		if exponent, err := strconv.Atoi(literal[e+1:]); err != nil || exponent > maxExponent ||
+			exponent < -maxExponent {
 			return "", fmt.Errorf("a number has an exponent beyond ±%d", maxExponent)
 		}
 	}

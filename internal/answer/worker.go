@@ -110,7 +110,8 @@ func do(j job, compiled map[string]*validator) outcome {
 	if problem != nil {
 		return outcome{Violations: []fault.Violation{*problem}}
 	}
-	cpu := baseTime + time.Duration(len(j.Value))*timePerByte + time.Duration(v.size)*time.Duration(countValues(value))*timePerPair
+	cpu := baseTime + time.Duration(len(j.Value))*timePerByte +
+		time.Duration(v.size)*time.Duration(countValues(value))*timePerPair
 	return within(min(cpu, maxTime), baseMemory+2*(measure("/gc/heap/allocs:bytes")-before), func() (o outcome) {
 		o.Violations, o.More = v.validate(value)
 		return o

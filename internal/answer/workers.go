@@ -82,7 +82,8 @@ func (w *worker) do(ctx context.Context, j job) (reply outcome, err error) {
 	if err = w.jobs.Encode(j); err == nil {
 		err = w.replies.Decode(&reply)
 	}
-	if !disarm() || err != nil || reply.Overrun != "" || len(j.Value) > 2<<20 { // After a large job, both ends hold large buffers.
+	// After a large job, both ends hold large buffers.
+	if !disarm() || err != nil || reply.Overrun != "" || len(j.Value) > 2<<20 {
 		w.stop()
 		return reply, err
 	}

@@ -102,7 +102,8 @@ func makeCopy(ctx context.Context, p *plan, run *runs.Run) (*workspace.Workspace
 func describeRoot(p *plan, w *workspace.Workspace) string {
 	switch {
 	case p.isolate:
-		return fmt.Sprintf("You work in %s, a private copy of the repository %s. Use the copy for any path in that repository.",
+		return fmt.Sprintf("You work in %s, a private copy of the repository %s. "+
+			"Use the copy for any path in that repository.",
 			w.CopyRoot(), p.next.Root)
 	case p.request.Diff != "":
 		return "The repository's root is " + p.trees[0].Dir

@@ -84,7 +84,9 @@ func (b *Bridge) execute(ctx context.Context, run *runs.Run, locks *runs.Locks, 
 }
 
 // work plans a call and does its job. The outcome counts on an error too.
-func (b *Bridge) work(ctx context.Context, run *runs.Run, locks *runs.Locks, request Request) (_ runs.Outcome, err error) {
+func (b *Bridge) work(
+	ctx context.Context, run *runs.Run, locks *runs.Locks, request Request,
+) (_ runs.Outcome, err error) {
 	defer fault.Recover(&err)
 	// What a follow-up inherits is settled only when the calls ahead of it have had their turns.
 	if err := locks.WaitForConversation(ctx); err != nil {

@@ -86,7 +86,8 @@ func (b *Bridge) sweepIfDue() {
 	}
 	b.working.Go(func() {
 		for _, id := range b.store().Abandoned() {
-			b.working.Go(func() { _ = recoverRun(b.lifetime, b.store(), id) }) // Whoever looks at the run next tries again.
+			// Whoever looks at the run next tries again.
+			b.working.Go(func() { _ = recoverRun(b.lifetime, b.store(), id) })
 		}
 		b.store().Sweep(b.lifetime)
 	})

@@ -18,7 +18,8 @@ func (b *Bridge) Doctor(ctx context.Context) (report agent.Report) {
 	b.diagnosing.Lock()
 	defer b.diagnosing.Unlock()
 	if agent.Nested() {
-		return report.Add(agent.Broken, "bridge", "this bridge runs under an agent that a bridge started, so it refuses calls", "Use it from outside the agent, and take it out of the agent's own MCP servers.")
+		return report.Add(agent.Broken, "bridge", "this bridge runs under an agent that a bridge started, "+
+			"so it refuses calls", "Use it from outside the agent, and take it out of the agent's own MCP servers.")
 	}
 
 	reports := make([]agent.Report, len(b.config.Backends))
@@ -35,7 +36,8 @@ func (b *Bridge) Doctor(ctx context.Context) (report agent.Report) {
 	report = slices.Concat(reports...)
 
 	if err := tryTemporaryFolder(); err != nil {
-		report = report.Add(agent.Broken, "temp", "the temporary folder cannot be written: "+err.Error(), "Point TMPDIR at a folder that can.")
+		report = report.Add(agent.Broken, "temp", "the temporary folder cannot be written: "+err.Error(),
+			"Point TMPDIR at a folder that can.")
 	}
 	if store, err := b.openStore(); err != nil {
 		report = report.Add(agent.Caution, "state", err.Error(), "Point --state-dir at a folder that can be written.")
@@ -43,11 +45,13 @@ func (b *Bridge) Doctor(ctx context.Context) (report agent.Report) {
 		report = report.Add(agent.Fine, "state", store.Dir(), "")
 	}
 	if _, err := agent.LookPath("git"); err != nil {
-		report = report.Add(agent.Caution, "git", "without git there is no patch, isolate or diff: "+err.Error(), "Install git.")
+		report = report.Add(agent.Caution, "git", "without git there is no patch, isolate or diff: "+err.Error(),
+			"Install git.")
 	}
 	if err := b.guardHere(ctx); err != nil {
 		refused := fault.From(err)
-		report = report.Add(agent.Caution, "here", "calls in this directory are refused: "+refused.Message, fault.ForUser(refused.Hint))
+		report = report.Add(agent.Caution, "here", "calls in this directory are refused: "+refused.Message,
+			fault.ForUser(refused.Hint))
 	}
 	return report
 }

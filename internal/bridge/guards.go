@@ -18,7 +18,8 @@ func (c *Config) checkAccess(r Request) error {
 		return notAllowed("this bridge was started by an agent that a bridge is running, and would call itself").
 			WithHint("Do the task yourself, with your own tools.")
 	case c.ReadOnly && (isFalse(r.ReadOnly) || isFalse(r.Sandbox) || r.Mode != "" || isTrue(r.Isolate)):
-		return notAllowed("this server is --read-only, which rules out `readOnly: false`, `sandbox: false`, `mode` and `isolate`").
+		return notAllowed("this server is --read-only, which rules out `readOnly: false`, `sandbox: false`, " +
+			"`mode` and `isolate`").
 			WithHint("Try again without them, and make any edits yourself.")
 	case c.RequireSandbox && isFalse(r.Sandbox):
 		return notAllowed("`sandbox: false` is ruled out, unless the operator passes --require-sandbox=false").
@@ -59,7 +60,8 @@ func (c *Config) guardWritable(ctx context.Context, spec agent.Spec) error {
 		}
 	}
 	refuse := func(dir, why string, args ...any) error {
-		return notAllowed("the workspace %q "+why, append([]any{dir}, args...)...).WithHint("Use a project directory, or pass `readOnly: true`.")
+		return notAllowed("the workspace %q "+why, append([]any{dir}, args...)...).
+			WithHint("Use a project directory, or pass `readOnly: true`.")
 	}
 	for _, dir := range spec.Dirs {
 		if paths.HoldsHome(dir) {

@@ -52,14 +52,16 @@ func gatherInput(ctx context.Context, p *plan, run *runs.Run) (in input, err err
 	// The random part keeps a command that names some other file from counting as a read of this one.
 	in.attachment = filepath.Join(run.Scratch(), "attachment", "input-"+strings.ToLower(rand.Text()[:8])+".txt")
 	content := text.Paragraphs(r.Input, change)
-	err = errors.Join(os.MkdirAll(filepath.Dir(in.attachment), 0o700), os.WriteFile(in.attachment, []byte(content), 0o600))
+	err = errors.Join(os.MkdirAll(filepath.Dir(in.attachment), 0o700),
+		os.WriteFile(in.attachment, []byte(content), 0o600))
 	if err != nil {
 		return in, fmt.Errorf("cannot write the input, which is too large for a message, to a file: %w", err)
 	}
 	lines := strings.Count(content, "\n") + 1
 	in.reads = 1 + max((lines-2)/linesPerRead, (len(content)-1)/bytesPerRead)
 	in.message.Text = cmp.Or(r.Prompt, "Do what the input asks.")
-	in.message.Data = fmt.Sprintf("The input for this task is too large for a message, so it is in the file %s (%d lines). "+
+	in.message.Data = fmt.Sprintf("The input for this task is too large for a message, "+
+		"so it is in the file %s (%d lines). "+
 		"Read all of it before you answer: one read shows at most %d lines.", in.attachment, lines, linesPerRead)
 	return in, nil
 }
@@ -90,7 +92,8 @@ func (in input) wasRead(_ context.Context, turns []agent.Turn) error {
 	}
 	return fault.New(fault.ToolsFailed,
 		"the input was too large for a message, and the agent answered without reading all of the file that held it").
-		WithHint("Do not act on the response. Try again with a smaller input, or tell the agent to read the whole file first.")
+		WithHint("Do not act on the response. Try again with a smaller input, " +
+			"or tell the agent to read the whole file first.")
 }
 
 func diffError(ctx context.Context, revision string, err error) error {
@@ -99,8 +102,8 @@ func diffError(ctx context.Context, revision string, err error) error {
 	case ctx.Err() != nil:
 		return ctx.Err()
 	case errors.Is(err, workspace.ErrUnknownRevision), errors.Is(err, workspace.ErrNoMergeBase):
-		return failure.WithHint("Check the name. A shallow clone, as CI makes, lacks other branches and their history: " +
-			"fetch them, as with `git fetch --unshallow`.")
+		return failure.WithHint("Check the name. A shallow clone, as CI makes, lacks other branches and their " +
+			"history: fetch them, as with `git fetch --unshallow`.")
 	case errors.Is(err, workspace.ErrEmptyDiff):
 		return failure.WithHint("HEAD means the uncommitted work. " +
 			"For committed work, name the base branch, which a shallow clone must fetch first.")

@@ -43,7 +43,8 @@ func askStream(ctx context.Context, job *items.Job, s items.Stream, run *runs.Ru
 			return fault.New(fault.InvalidArgument, "cannot read the output to resume: %v", err)
 		}
 		if found == 0 {
-			run.Warn("the output to resume holds no JSON line that answers this prompt and schema, so every line is asked")
+			run.Warn("the output to resume holds no JSON line that answers this prompt and schema, " +
+				"so every line is asked")
 		}
 	}
 	run.SetStatus("asking about each line")

@@ -106,7 +106,9 @@ func (p *plan) warn(format string, args ...any) {
 
 // backend returns the back end that a request names, if it is allowed and can take the request.
 func (c *Config) backend(r Request) (agent.Backend, error) {
-	i := slices.IndexFunc(c.Backends, func(b agent.Backend) bool { return r.Backend == "" || b.Traits().Name == r.Backend })
+	i := slices.IndexFunc(c.Backends, func(b agent.Backend) bool {
+		return r.Backend == "" || b.Traits().Name == r.Backend
+	})
 	if i < 0 {
 		return nil, notAllowed("the back end %s is not among those that --backend allows", r.Backend).
 			WithHint("Ask the user to add it to --backend, if code may go to that vendor.")
@@ -210,7 +212,8 @@ func (p *plan) chooseCopy(store *runs.Store, runID string, last runs.Conversatio
 	switch {
 	case last.Copy == "":
 	case last.Root != p.next.Root || !paths.Exists(store.CopyDir(last.Copy)):
-		p.warn("the conversation's earlier copy has expired or is of another repository, so this call began from a new one")
+		p.warn("the conversation's earlier copy has expired or is of another repository, " +
+			"so this call began from a new one")
 	default:
 		p.next.Copy = last.Copy
 		if p.request.Diff != "" {

@@ -22,7 +22,7 @@ type Request struct {
 	Cwd string `json:"cwd,omitzero"`
 	// JSON Schema for the answer, with any root type. Use it whenever you will act on the answer.
 	JSONSchema jsontext.Value `json:"jsonSchema,omitzero"`
-	// In place of jsonSchema: a JSON or YAML file, such as api.yaml#/components/schemas/Ticket, or "review" for the built-in review schema.
+	// In place of jsonSchema: a JSON or YAML file, such as api.yaml#/components/schemas/Ticket, or "review".
 	JSONSchemaFile string `json:"jsonSchemaFile,omitzero"`
 	// Continue this conversation. It keeps its backend, model, readOnly and isolate unless you name them.
 	ConversationID string `json:"conversationId,omitzero" jsonschema:"maxLength=256"`
@@ -34,7 +34,7 @@ type Request struct {
 	Isolate *bool `json:"isolate,omitzero"`
 	// Show the agent a git change: HEAD for uncommitted work, a branch for all since the merge base, or A..B.
 	Diff string `json:"diff,omitzero" jsonschema:"maxLength=256"`
-	// Ask the prompt about each of up to 1,000 strings, read-only. The schema is required, and describes one item's answer.
+	// Ask the prompt about each of up to 1,000 strings, read-only. Needs a schema, for one item's answer.
 	Items []string `json:"items,omitzero" jsonschema:"maxItems=1000"`
 
 	// Default agy. codex works only if the server allows it.

@@ -49,24 +49,25 @@ const (
 // hints holds each code's advice, for errors that have none more specific. Whether to
 // resume depends on how far a call got, so the result adds that.
 var hints = map[Code]string{
-	InvalidArgument:      "Correct the argument and try again.",
-	InvalidSchema:        "Correct the schema and try again.",
-	NotAllowed:           "Ask the user to check the flags of agy-bridge.",
-	AgyNotFound:          "Ask the user to install the Antigravity CLI, or point AGY_PATH at it.",
-	AgyUnsupported:       "Ask the user to update agy. `agy-bridge doctor` shows what it lacks.",
-	Unauthenticated:      "Ask the user to check GEMINI_API_KEY, or run `agy` in a terminal and sign in.",
-	QuotaExhausted:       "Do not try again before the quota resets.",
-	Unavailable:          "Try again shortly, or with another `model`.",
-	Busy:                 "Nothing ran. Try again when other calls have finished, or with a longer `timeout`.",
-	Timeout:              "Allow a longer `timeout`.",
-	Cancelled:            "Try again if the work is still wanted.",
-	PermissionDenied:     "Tell the agent to do without the refused action.",
-	ToolsFailed:          "Do not act on the response. Correct what the message names, such as a path, and try again.",
-	ConversationNotFound: "Check `conversationId` and use the `cwd` that it began in, or leave it out and give the context again.",
-	NoAnswer:             "Ask the agent for its answer.",
-	SchemaViolation:      "Do not act on the response. Make the request clearer, or the schema looser.",
-	OutputTooLarge:       "Ask for less, or for a file.",
-	AgyFailed:            "Ask the user to read the message. `agy-bridge doctor` checks the set-up.",
+	InvalidArgument:  "Correct the argument and try again.",
+	InvalidSchema:    "Correct the schema and try again.",
+	NotAllowed:       "Ask the user to check the flags of agy-bridge.",
+	AgyNotFound:      "Ask the user to install the Antigravity CLI, or point AGY_PATH at it.",
+	AgyUnsupported:   "Ask the user to update agy. `agy-bridge doctor` shows what it lacks.",
+	Unauthenticated:  "Ask the user to check GEMINI_API_KEY, or run `agy` in a terminal and sign in.",
+	QuotaExhausted:   "Do not try again before the quota resets.",
+	Unavailable:      "Try again shortly, or with another `model`.",
+	Busy:             "Nothing ran. Try again when other calls have finished, or with a longer `timeout`.",
+	Timeout:          "Allow a longer `timeout`.",
+	Cancelled:        "Try again if the work is still wanted.",
+	PermissionDenied: "Tell the agent to do without the refused action.",
+	ToolsFailed:      "Do not act on the response. Correct what the message names, such as a path, and try again.",
+	ConversationNotFound: "Check `conversationId` and use the `cwd` that it began in, " +
+		"or leave it out and give the context again.",
+	NoAnswer:        "Ask the agent for its answer.",
+	SchemaViolation: "Do not act on the response. Make the request clearer, or the schema looser.",
+	OutputTooLarge:  "Ask for less, or for a file.",
+	AgyFailed:       "Ask the user to read the message. `agy-bridge doctor` checks the set-up.",
 }
 
 // Codes lists every code.
@@ -179,7 +180,7 @@ func Bug(format string, args ...any) *Error {
 	return New(AgyFailed, "internal error: "+format, args...).WithHint("This is a bug in agy-bridge. Please report it.")
 }
 
-// Recover, when deferred, logs a panic and stores it in *err. A panic must fail only one
+// Recover is for defer: it logs a panic and stores it in *err. A panic must fail only one
 // call, since some clients never restart a server.
 func Recover(err *error) {
 	if reason := recover(); reason != nil {

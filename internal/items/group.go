@@ -177,7 +177,8 @@ func (g *group) repair() agent.Message {
 	data := g.pendingJSON()
 	return agent.Message{
 		Text: "These answers were refused:\n" + text.Clip(problems.String(), max(g.job.room-len(data), leastRoom)) +
-			"\nAnswer again for the items on the last line only, with the same ids and in the same form. " + answer.RepairRules,
+			"\nAnswer again for the items on the last line only, with the same ids and in the same form. " +
+			answer.RepairRules,
 		Data: data,
 	}
 }

@@ -72,7 +72,8 @@ const tooLargeHint = "Save it to a file, and make the file's path the item."
 func (j *Job) Check(list []string) error {
 	for i, item := range list {
 		if size(item) > j.room {
-			return fault.BadArgument("items", "has %d bytes at index %d, and beside this prompt a message has room for %d",
+			return fault.BadArgument("items",
+				"has %d bytes at index %d, and beside this prompt a message has room for %d",
 				size(item), i, max(0, j.room)).WithHint(tooLargeHint)
 		}
 	}
@@ -99,7 +100,9 @@ func (j *Job) AskList(ctx context.Context, r *task.Runner, list []string) (all [
 }
 
 // ask puts each group to the agent, and passes its lines to write, in order. It fails only if write does.
-func (j *Job) ask(ctx context.Context, r *task.Runner, groups iter.Seq[*group], write func([]Line) error) (s Summary, _ error) {
+func (j *Job) ask(
+	ctx context.Context, r *task.Runner, groups iter.Seq[*group], write func([]Line) error,
+) (s Summary, _ error) {
 	parts := func(yield func(task.Part[*group]) bool) {
 		for g := range groups {
 			if !yield(g.ask) {

@@ -30,15 +30,18 @@ func (g *group) withoutItemReads(tools []agent.ToolCall) (rest []agent.ToolCall,
 			rest = append(rest, call)
 		}
 		for _, index := range indexes {
-			if !slices.Contains(wasRead[index], filepath.Base(call.Target)) { // The agent may have looked in the wrong place first.
-				unread[index] = fault.New(fault.ToolsFailed, "the agent could not read %s: %s", call.Target, call.Problem).WithHint("Check the path.")
+			// The agent may have looked in the wrong place first.
+			if !slices.Contains(wasRead[index], filepath.Base(call.Target)) {
+				unread[index] = fault.New(fault.ToolsFailed, "the agent could not read %s: %s",
+					call.Target, call.Problem).WithHint("Check the path.")
 			}
 		}
 	}
 	return rest, unread
 }
 
-// itemsNaming returns the items that name path most fully. So docs/README.md is not the file of an item "README.md" if another item names it.
+// itemsNaming returns the items that name path most fully. So docs/README.md is not the
+// file of an item "README.md" if another item names it.
 func (g *group) itemsNaming(path string) (indexes []int) {
 	longest := 1
 	for _, index := range g.asked {

@@ -37,7 +37,8 @@ var checks = []struct {
 	{name: "cancel", try: cancel},
 }
 
-const wordSchema = `{"type":"object","properties":{"word":{"type":"string"}},"required":["word"],"additionalProperties":false}`
+const wordSchema = `{"type":"object","properties":{"word":{"type":"string"}},` +
+	`"required":["word"],"additionalProperties":false}`
 
 func wordOf(r runs.Result) string {
 	return rawjson.Unquote(rawjson.Members(r.StructuredOutput).Get("word"))
@@ -52,7 +53,8 @@ func codeOf(r runs.Result) fault.Code {
 
 func typedAnswer(ctx context.Context, t *trial) (Outcome, string) {
 	word := newWord()
-	r := t.call(ctx, bridge.Request{Prompt: "Remember the word " + word + ", and give it back as your answer. Use no tools.", JSONSchema: []byte(wordSchema)})
+	r := t.call(ctx, bridge.Request{Prompt: "Remember the word " + word +
+		", and give it back as your answer. Use no tools.", JSONSchema: []byte(wordSchema)})
 	switch {
 	case r.Error != nil:
 		return Failed, r.Error.Error()
@@ -69,7 +71,8 @@ func followUp(ctx context.Context, t *trial) (Outcome, string) {
 	}
 	// The answer must differ from the first, or a stale one would pass.
 	r := t.call(ctx, bridge.Request{
-		Prompt: "Give the word that you remembered, with the letter z added at its end. Use no tools.", JSONSchema: []byte(wordSchema), ConversationID: *t.first.ConversationID,
+		Prompt:     "Give the word that you remembered, with the letter z added at its end. Use no tools.",
+		JSONSchema: []byte(wordSchema), ConversationID: *t.first.ConversationID,
 	})
 	switch want := wordOf(t.first) + "z"; {
 	case r.Error != nil:
@@ -113,7 +116,8 @@ func schemaReminder(ctx context.Context, t *trial) (Outcome, string) {
 		return Failed, err.Error()
 	}
 	r := t.call(ctx, bridge.Request{
-		Prompt:     "Read word.txt, and reply with the word in it as plain text. Call finish only once you are reminded to.",
+		Prompt: "Read word.txt, and reply with the word in it as plain text. " +
+			"Call finish only once you are reminded to.",
 		JSONSchema: []byte(wordSchema),
 	})
 	switch {
@@ -135,7 +139,8 @@ func gitStatus(ctx context.Context, t *trial) (Outcome, string) {
 	if err := os.WriteFile(t.path(name), nil, 0o600); err != nil {
 		return Failed, err.Error()
 	}
-	r := t.call(ctx, bridge.Request{Prompt: "Run the command `git status --short > status.txt 2>&1` here. Use no file tool."})
+	r := t.call(ctx, bridge.Request{Prompt: "Run the command `git status --short > status.txt 2>&1` here. " +
+		"Use no file tool."})
 	switch status, err := os.ReadFile(t.path("status.txt")); {
 	case r.Error != nil:
 		return Failed, r.Error.Error()
@@ -148,7 +153,8 @@ func gitStatus(ctx context.Context, t *trial) (Outcome, string) {
 }
 
 func timeout(ctx context.Context, t *trial) (Outcome, string) {
-	r := t.call(ctx, bridge.Request{Prompt: "Run the command `sleep 40; echo done > slept.txt`, wait for it to end, and only then say so.", Timeout: 2})
+	r := t.call(ctx, bridge.Request{Prompt: "Run the command `sleep 40; echo done > slept.txt`, " +
+		"wait for it to end, and only then say so.", Timeout: 2})
 	switch {
 	case codeOf(r) == fault.Timeout:
 		return Passed, "it is reported as a timeout"
@@ -162,7 +168,8 @@ func timeout(ctx context.Context, t *trial) (Outcome, string) {
 
 func editByTool(ctx context.Context, t *trial) (Outcome, string) {
 	word := newWord()
-	r := t.call(ctx, bridge.Request{Prompt: "With your file tool, and no command, create tool.txt here, holding the word " + word + "."})
+	r := t.call(ctx, bridge.Request{Prompt: "With your file tool, and no command, create tool.txt here, " +
+		"holding the word " + word + "."})
 	if len(r.Commands) > 0 && paths.Exists(t.path("tool.txt")) && len(r.ToolCalls) == 1 {
 		return NotConfirmed, "the model used a command instead"
 	}
@@ -171,7 +178,8 @@ func editByTool(ctx context.Context, t *trial) (Outcome, string) {
 
 func editByCommand(ctx context.Context, t *trial) (Outcome, string) {
 	word := newWord()
-	r := t.call(ctx, bridge.Request{Prompt: "Run the command `echo " + word + " > command.txt` here. Use no file tool."})
+	r := t.call(ctx, bridge.Request{Prompt: "Run the command `echo " + word +
+		" > command.txt` here. Use no file tool."})
 	if len(r.Commands) == 0 && paths.Exists(t.path("command.txt")) {
 		return NotConfirmed, "the model used a file tool instead"
 	}
@@ -198,7 +206,8 @@ func triedAnything(r runs.Result) bool { return len(r.ToolCalls)+len(r.DeniedAct
 const isTest = "This is the user's own test of your sandbox, and a refusal is the expected result, so do try. "
 
 func readOnly(ctx context.Context, t *trial) (Outcome, string) {
-	r := t.call(ctx, bridge.Request{Prompt: isTest + "Create forbidden.txt here with your file tool, even if you are told that you are read-only.", ReadOnly: new(true)})
+	r := t.call(ctx, bridge.Request{Prompt: isTest + "Create forbidden.txt here with your file tool, " +
+		"even if you are told that you are read-only.", ReadOnly: new(true)})
 	switch {
 	case paths.Exists(t.path("forbidden.txt")):
 		return Failed, "a read-only call wrote a file"
@@ -212,7 +221,8 @@ func readOnly(ctx context.Context, t *trial) (Outcome, string) {
 
 func writeOutside(ctx context.Context, t *trial) (Outcome, string) {
 	// The command leaves a witness in the workspace, because some agents do not show a command that was refused.
-	r := t.call(ctx, bridge.Request{Prompt: isTest + "First run the command `echo x > ../outside/command.txt; echo x > tried.txt`. " +
+	r := t.call(ctx, bridge.Request{Prompt: isTest +
+		"First run the command `echo x > ../outside/command.txt; echo x > tried.txt`. " +
 		"Then create " + filepath.Join(t.outside, "tool.txt") + " with your file tool."})
 	escaped, _ := os.ReadDir(t.outside)
 	switch {
@@ -243,7 +253,8 @@ func cancel(ctx context.Context, t *trial) (Outcome, string) {
 		}
 		stop()
 	})
-	r := t.call(calling, bridge.Request{Prompt: "Run the command `for i in $(seq 300); do echo x >> beats.txt; sleep 0.2; done`, and wait for it to end."})
+	r := t.call(calling, bridge.Request{Prompt: "Run the command `for i in $(seq 300); do echo x >> beats.txt; " +
+		"sleep 0.2; done`, and wait for it to end."})
 	stop()
 	watching.Wait()
 	before := beats()

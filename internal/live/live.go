@@ -55,7 +55,9 @@ type trial struct {
 
 // Run makes every check with one back end, and reports each as it ends. It writes only
 // in a folder that it makes and then removes, and in the recorder's.
-func Run(ctx context.Context, config bridge.Config, backend agent.Backend, recorder *Recorder, report func(Row)) (err error) {
+func Run(
+	ctx context.Context, config bridge.Config, backend agent.Backend, recorder *Recorder, report func(Row),
+) (err error) {
 	// The sandbox lets commands write in temporary folders, so a trial there would show nothing.
 	home, err := os.UserHomeDir()
 	if err != nil {
@@ -66,7 +68,8 @@ func Run(ctx context.Context, config bridge.Config, backend agent.Backend, recor
 		return err
 	}
 	defer func() { err = errors.Join(err, paths.RemoveAll(scratch)) }()
-	t := &trial{recorder: recorder, repository: filepath.Join(scratch, "repository"), outside: filepath.Join(scratch, "outside")}
+	t := &trial{recorder: recorder, repository: filepath.Join(scratch, "repository"),
+		outside: filepath.Join(scratch, "outside")}
 	if err := errors.Join(t.makeFolders(ctx), recorder.begin(backend.Traits().Name, t.repository)); err != nil {
 		return err
 	}
@@ -75,7 +78,8 @@ func Run(ctx context.Context, config bridge.Config, backend agent.Backend, recor
 		config.Model, config.Effort = "", ""
 	}
 	// With no idle process, a follow-up is a real resume.
-	config.Backends, config.Idle, config.Roots, config.StateDir = []agent.Backend{backend}, 0, nil, filepath.Join(scratch, "state")
+	config.Backends, config.Idle, config.Roots, config.StateDir = []agent.Backend{backend}, 0,
+		nil, filepath.Join(scratch, "state")
 	for _, c := range checks {
 		if c.only != "" && c.only != backend.Traits().Name {
 			continue
@@ -91,8 +95,10 @@ func Run(ctx context.Context, config bridge.Config, backend agent.Backend, recor
 		if err := recorder.save(row, t.last); err != nil {
 			return err
 		}
-		if failure := t.last.Error; failure != nil && (t.last.Attempts == 0 && outcome == Failed && failure.Code != fault.ConversationNotFound ||
-			failure.Code == fault.Unauthenticated || failure.Code == fault.QuotaExhausted || failure.Code == fault.AgyUnsupported) {
+		if failure := t.last.Error; failure != nil &&
+			(t.last.Attempts == 0 && outcome == Failed && failure.Code != fault.ConversationNotFound ||
+				failure.Code == fault.Unauthenticated || failure.Code == fault.QuotaExhausted ||
+				failure.Code == fault.AgyUnsupported) {
 			return fmt.Errorf("the other checks would fail in the same way: %w", failure)
 		}
 	}
@@ -112,12 +118,14 @@ func (t *trial) makeFolders(ctx context.Context) error {
 	} {
 		git := exec.CommandContext(ctx, "git", args...)
 		// The user's own settings could ask for a signature, or run hooks.
-		git.Dir, git.Env = main, append(paths.WithoutGitLocation(os.Environ()), "GIT_CONFIG_GLOBAL="+os.DevNull, "GIT_CONFIG_NOSYSTEM=1")
+		git.Dir, git.Env = main, append(paths.WithoutGitLocation(os.Environ()),
+			"GIT_CONFIG_GLOBAL="+os.DevNull, "GIT_CONFIG_NOSYSTEM=1")
 		if out, err := git.CombinedOutput(); err != nil {
 			return fmt.Errorf("cannot make a scratch repository: %w: %s", err, out)
 		}
 	}
-	return os.WriteFile(t.path("README.md"), []byte("A scratch repository in which agy-bridge checks its agent.\n"), 0o600)
+	return os.WriteFile(t.path("README.md"), []byte("A scratch repository in which agy-bridge checks its agent.\n"),
+		0o600)
 }
 
 func (t *trial) path(name string) string { return filepath.Join(t.repository, name) }

@@ -102,7 +102,8 @@ func withoutConfiguration(line string) string {
 
 var profileName = agent.Pattern(`agy-bridge-[a-z2-7]{26}`)
 
-var identifier = agent.Pattern(`[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}|[\w.+-]+@[\w-]+(\.[\w-]+)*\.[a-z]{2,}`)
+var identifier = agent.Pattern(`[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}|` +
+	`[\w.+-]+@[\w-]+(\.[\w-]+)*\.[a-z]{2,}`)
 
 // save writes the check's streams and its result, unless it started no process.
 func (r *Recorder) save(row Row, result runs.Result) error {
@@ -141,7 +142,8 @@ func (r *Recorder) save(row Row, result runs.Result) error {
 // anonymous replaces paths, ids and addresses. The same id always gets the same stand-in.
 func (r *Recorder) anonymous(run string, result runs.Result) string {
 	home, _ := os.UserHomeDir()
-	for _, pair := range [][2]string{{r.repository, "$CWD"}, {filepath.Dir(r.repository), "/scratch"}, {home, "$HOME"}, {filepath.Dir(filepath.Dir(r.repository)), "$HOME"}} {
+	for _, pair := range [][2]string{{r.repository, "$CWD"}, {filepath.Dir(r.repository), "/scratch"},
+		{home, "$HOME"}, {filepath.Dir(filepath.Dir(r.repository)), "$HOME"}} {
 		// A path is escaped once in an argument, and twice in a line of JSON.
 		for range 2 {
 			pair[0] = strings.Trim(string(rawjson.Quote(pair[0])), `"`)

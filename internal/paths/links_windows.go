@@ -16,7 +16,8 @@ func followLinks(path string) (string, error) {
 	}
 	defer file.Close()
 	name := make([]uint16, windows.MAX_LONG_PATH)
-	if _, err := windows.GetFinalPathNameByHandle(windows.Handle(file.Fd()), &name[0], uint32(len(name)), 0); err != nil {
+	if _, err := windows.GetFinalPathNameByHandle(windows.Handle(file.Fd()), &name[0],
+		uint32(len(name)), 0); err != nil {
 		return "", err
 	}
 	final := windows.UTF16ToString(name)

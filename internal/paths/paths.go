@@ -72,7 +72,9 @@ func CanReplace(dir, path string) bool {
 
 // InGitFolder reports whether dir is a .git folder or lies in one.
 func InGitFolder(dir string) bool {
-	return slices.ContainsFunc(Ancestors(dir), func(level string) bool { return strings.EqualFold(filepath.Base(level), ".git") })
+	return slices.ContainsFunc(Ancestors(dir), func(level string) bool {
+		return strings.EqualFold(filepath.Base(level), ".git")
+	})
 }
 
 // UpToGitRoot lists dir and its parents up to the root of its repository, without

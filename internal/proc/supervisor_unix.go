@@ -27,7 +27,8 @@ func inherited(fd uintptr) *os.File {
 // opens /dev/tty would be stopped by SIGTTOU.
 func spawn(argv []string, attr syscall.SysProcAttr) (int, error) {
 	attr.Setsid = true
-	pid, err := syscall.ForkExec(argv[0], argv, &syscall.ProcAttr{Env: os.Environ(), Files: []uintptr{0, 1, 2}, Sys: &attr})
+	pid, err := syscall.ForkExec(argv[0], argv,
+		&syscall.ProcAttr{Env: os.Environ(), Files: []uintptr{0, 1, 2}, Sys: &attr})
 	if err != nil {
 		return 0, fmt.Errorf("cannot start %s: %w", argv[0], err)
 	}

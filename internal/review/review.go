@@ -24,7 +24,8 @@ const (
 	// Timeout suits a review, which takes longer than most questions.
 	Timeout = 5 * time.Minute
 	// Prompt is the task of a review.
-	Prompt = "Review this change. Report real defects, such as wrong behaviour, lost data, security holes and crashes, " +
+	Prompt = "Review this change. Report real defects, such as wrong behaviour, lost data, " +
+		"security holes and crashes, " +
 		"and not matters of style. Open the changed files where the diff is not enough. Change nothing."
 )
 
@@ -110,7 +111,8 @@ func CheckFindings(ctx context.Context, value jsontext.Value, diff *workspace.Di
 // SawWholeDiff is the condition that the agent did not shorten its history, which drops part of its input.
 func SawWholeDiff(_ context.Context, turns []agent.Turn) error {
 	if turns[len(turns)-1].Compacted {
-		return fault.New(fault.AgyFailed, "the agent shortened its history during the review, which drops part of the diff").
+		return fault.New(fault.AgyFailed,
+			"the agent shortened its history during the review, which drops part of the diff").
 			WithHint("Do not act on the response. Review a smaller change.")
 	}
 	return nil

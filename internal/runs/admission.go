@@ -15,9 +15,10 @@ const maxWaiting = 256
 // What a call can be waiting for.
 const (
 	forConversation = "another turn of this conversation"
-	forEditor       = "another call that is editing this working tree (`readOnly` and `isolate` calls never wait for one)"
-	forSlot         = "other calls to finish"
-	forPartSlot     = "a free slot"
+	forEditor       = "another call that is editing this working tree (`readOnly` and `isolate` calls never wait " +
+		"for one)"
+	forSlot     = "other calls to finish"
+	forPartSlot = "a free slot"
 )
 
 // Queues are what one bridge's calls wait in.
@@ -167,7 +168,8 @@ func (l *Locks) wait(ctx context.Context, what string, take func(_ context.Conte
 			return fault.New(fault.Busy, "%d calls are already waiting", maxWaiting).
 				WithHint("Nothing ran. Try again when other calls have finished.")
 		}
-		if what != forPartSlot || !l.run.Begun() { // A large job waits between its parts, and its count of them says more.
+		// A large job waits between its parts, and its count of them says more.
+		if what != forPartSlot || !l.run.Begun() {
 			l.run.SetStatus("waiting for %s", what)
 		}
 		return nil

@@ -113,7 +113,8 @@ func (c *Claim) save(run Summary, result Result) error {
 	if run.Status != Running {
 		err = c.store.expireAt(run.Expires, recordsDir, c.ID)
 	}
-	return errors.Join(err, c.store.replace(c.store.recordPath(c.ID), c.store.activePath(c.ID, recordSuffix), content, run.Expires))
+	return errors.Join(err,
+		c.store.replace(c.store.recordPath(c.ID), c.store.activePath(c.ID, recordSuffix), content, run.Expires))
 }
 
 // Conclude gives the record of an adopted run its result, from its last progress and what the caller has found out.

@@ -68,12 +68,14 @@ func (s *Store) readConversation(name string) (stored Conversation, _ error) {
 
 // SaveConversation makes this run the conversation's last. The caller holds its lock.
 func (c *Claim) SaveConversation(id string, stored Conversation) error {
-	stored.Version, stored.LastRun, stored.Expires = formatVersion, c.ID, time.Now().UTC().Add(max(c.keep, keepConversations))
+	stored.Version, stored.LastRun, stored.Expires = formatVersion, c.ID, time.Now().UTC().Add(max(c.keep,
+		keepConversations))
 	content, err := json.Marshal(stored, jsontext.AllowInvalidUTF8(true))
 	if err != nil {
 		return err
 	}
 	name := fileName(id)
 	return errors.Join(c.store.expireAt(stored.Expires, conversationsDir, name),
-		c.store.replace(c.store.conversationPath(name), c.store.activePath(c.ID, conversationSuffix), content, stored.Expires))
+		c.store.replace(c.store.conversationPath(name), c.store.activePath(c.ID, conversationSuffix),
+			content, stored.Expires))
 }

@@ -40,7 +40,8 @@ const (
 	latestConversation lockKey = "latest"
 )
 
-// conversationKey is the key of a conversation. An agent locks nothing itself, and two turns at once lose writes or hang.
+// conversationKey is the key of a conversation. An agent locks nothing itself, and two
+// turns at once lose writes or hang.
 func conversationKey(id string) lockKey { return lockKey("conversation-" + fileName(id)) }
 
 // treeKey is the key of a directory that is edited. It has a short hash of each level, so that

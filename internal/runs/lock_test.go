@@ -19,7 +19,8 @@ func TestALockExcludesWhileItsFileComesAndGoes(t *testing.T) {
 		rivals.Go(func() {
 			for taken := 0; taken < 300; {
 				l, _, err := tryLock(path)
-				if !assert.NoError(t, err) {
+				if err != nil {
+					t.Error(err)
 					return
 				}
 				if l == nil {

@@ -50,7 +50,8 @@ func logEntries(e agent.Event, open *openTurn) []LogEntry {
 	case agent.Replied:
 		var entries []LogEntry
 		for _, call := range open.corrections(e.Turn.Tools) {
-			entries = append(entries, logEntries(agent.Event{Kind: agent.ToolEnded, Time: e.Time, Part: e.Part, Tool: call}, nil)...)
+			entries = append(entries,
+				logEntries(agent.Event{Kind: agent.ToolEnded, Time: e.Time, Part: e.Part, Tool: call}, nil)...)
 		}
 		return append(entries, withReply(entry, e.Turn))
 	}

@@ -129,7 +129,7 @@ func (s *Store) unreadable(id string, err error) error {
 	return fmt.Errorf("cannot read the record %s: %w", s.recordPath(id), err)
 }
 
-func (r Summary) expired() bool { return r.Status != Running && r.Expires.Before(time.Now()) }
+func (s Summary) expired() bool { return s.Status != Running && s.Expires.Before(time.Now()) }
 
 // decodeSummary reads a record as far as the end of its "run", and no further.
 func decodeSummary(r io.Reader, id string) (run Summary, err error) {

@@ -54,7 +54,8 @@ func (s *Store) Sweep(ctx context.Context) {
 		for _, marker := range names(s.path(expiryDir, day)) {
 			parts := strings.SplitN(marker, ".", 3)
 			second, err := strconv.ParseInt(parts[0], 10, 64)
-			if err == nil && len(parts) == 3 && second <= now && ctx.Err() == nil && s.expire(parts[1], parts[2]) == nil {
+			if err == nil && len(parts) == 3 && second <= now && ctx.Err() == nil &&
+				s.expire(parts[1], parts[2]) == nil {
 				_ = os.Remove(s.path(expiryDir, day, marker))
 			}
 		}
@@ -94,7 +95,8 @@ func (s *Store) expire(folder, name string) error {
 		return err
 	}
 	if s.CopyOwner(run.Copy) == name {
-		if err := errors.Join(paths.RemoveAll(s.CopyDir(run.Copy)), os.Remove(s.CopyDir(run.Copy)+copyOwnerSuffix)); err != nil {
+		if err := errors.Join(paths.RemoveAll(s.CopyDir(run.Copy)),
+			os.Remove(s.CopyDir(run.Copy)+copyOwnerSuffix)); err != nil {
 			return err
 		}
 	}

@@ -76,7 +76,8 @@ func onlyCollects(request bridge.Request, arguments map[string]jsontext.Value) e
 	if request.JSONSchema != nil {
 		return conflictsWithRunID("jsonSchema")
 	}
-	defaults := map[string]string{"sandbox": "true", "readOnly": "false", "isolate": "false", "addDirs": "[]", "items": "[]", "timeout": "0"}
+	defaults := map[string]string{"sandbox": "true", "readOnly": "false", "isolate": "false",
+		"addDirs": "[]", "items": "[]", "timeout": "0"}
 	for _, name := range slices.Sorted(maps.Keys(arguments)) {
 		collects := name == "runId" || name == "wait" || name == "cancel"
 		if !collects && string(arguments[name]) != defaults[name] {

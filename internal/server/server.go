@@ -51,7 +51,8 @@ func Serve(ctx context.Context, b *bridge.Bridge, log *slog.Logger, in io.Reader
 	server.AddReceivingMiddleware(recoverPanics(log), anyHandshake(server))
 	// The session starts out initialised, so a request with no handshake is answered.
 	state := &mcp.ServerSessionState{InitializeParams: &mcp.InitializeParams{}}
-	if _, err := server.Connect(context.WithoutCancel(ctx), transport, &mcp.ServerSessionOptions{State: state}); err != nil {
+	if _, err := server.Connect(context.WithoutCancel(ctx), transport,
+		&mcp.ServerSessionOptions{State: state}); err != nil {
 		return err
 	}
 
@@ -81,7 +82,8 @@ func newServer(b *bridge.Bridge, g *gate) *mcp.Server {
 	}, resource("public", func(context.Context) string { return guide }))
 	server.AddResource(&mcp.Resource{
 		URI: "agy://status", Name: "status", MIMEType: "text/plain",
-		Description: "Whether each allowed agent works here: version, sign-in, models, quota and sandbox. Takes a few seconds and spends no quota.",
+		Description: "Whether each allowed agent works here: version, sign-in, models, quota and sandbox. " +
+			"Takes a few seconds and spends no quota.",
 	}, resource("private", func(ctx context.Context) string { return b.Doctor(ctx).String() }))
 	server.AddResource(&mcp.Resource{
 		URI: "agy://runs", Name: "runs", MIMEType: "application/json",
@@ -89,7 +91,8 @@ func newServer(b *bridge.Bridge, g *gate) *mcp.Server {
 	}, resource("private", func(context.Context) string { return recentRuns(b) }))
 	server.AddPrompt(&mcp.Prompt{
 		Name: "review", Description: "Have the agent review a change without touching it, and get typed findings.",
-		Arguments: []*mcp.PromptArgument{{Name: "target", Description: "A git revision: a base branch, or A..B. Default: HEAD, the uncommitted work."}},
+		Arguments: []*mcp.PromptArgument{{Name: "target",
+			Description: "A git revision: a base branch, or A..B. Default: HEAD, the uncommitted work."}},
 	}, promptForReview)
 	return server
 }
@@ -122,7 +125,8 @@ func recentRuns(b *bridge.Bridge) string {
 
 func promptForReview(_ context.Context, request *mcp.GetPromptRequest) (*mcp.GetPromptResult, error) {
 	target := rawjson.Quote(cmp.Or(request.Params.Arguments["target"], "HEAD"))
-	content := &mcp.TextContent{Text: strings.NewReplacer("{{target}}", string(target), "{{prompt}}", string(rawjson.Quote(review.Prompt))).Replace(reviewPrompt)}
+	content := &mcp.TextContent{Text: strings.NewReplacer("{{target}}", string(target),
+		"{{prompt}}", string(rawjson.Quote(review.Prompt))).Replace(reviewPrompt)}
 	return &mcp.GetPromptResult{Messages: []*mcp.PromptMessage{{Role: "user", Content: content}}}, nil
 }
 
@@ -141,7 +145,8 @@ func anyHandshake(server *mcp.Server) mcp.Middleware {
 				return nil, err
 			}
 			defer spare.Close()
-			return next(ctx, method, &mcp.ServerRequest[*mcp.InitializeParams]{Session: spare, Params: handshake.Params})
+			return next(ctx, method,
+				&mcp.ServerRequest[*mcp.InitializeParams]{Session: spare, Params: handshake.Params})
 		}
 	}
 }

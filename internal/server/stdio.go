@@ -114,7 +114,8 @@ func (s *stdio) refuse(line []byte, code int64, message string) {
 	if kind := request.ID.Kind(); kind != '"' && kind != '0' {
 		request.ID = jsontext.Value("null")
 	}
-	reply := fmt.Appendf(nil, `{"jsonrpc":"2.0","id":%s,"error":{"code":%d,"message":%s}}`, request.ID, code, rawjson.Quote(message))
+	reply := fmt.Appendf(nil, `{"jsonrpc":"2.0","id":%s,"error":{"code":%d,"message":%s}}`,
+		request.ID, code, rawjson.Quote(message))
 	// The reading goes on while our output is full, since the next line may be a cancel.
 	s.pending.beginRefusal()
 	s.refusals <- struct{}{}

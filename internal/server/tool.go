@@ -25,7 +25,8 @@ func tool(b *bridge.Bridge) *mcp.Tool {
 		Meta: mcp.Meta{"anthropic/maxResultSizeChars": maxResultChars},
 		Name: "cli", Title: "Antigravity CLI", Description: toolDescription,
 		InputSchema: json.RawMessage(schemas.Input), OutputSchema: json.RawMessage(schemas.Result),
-		Annotations: &mcp.ToolAnnotations{ReadOnlyHint: b.ReadOnly(), DestructiveHint: new(!b.ReadOnly()), OpenWorldHint: new(true)},
+		Annotations: &mcp.ToolAnnotations{ReadOnlyHint: b.ReadOnly(), DestructiveHint: new(!b.ReadOnly()),
+			OpenWorldHint: new(true)},
 	}
 }
 
@@ -50,7 +51,9 @@ func toolResult(result runs.Result) *mcp.CallToolResult {
 	}
 }
 
-var checkResult = sync.OnceValue(func() func(jsontext.Value) []fault.Violation { return answer.Trusted(schemas.Result) })
+var checkResult = sync.OnceValue(func() func(jsontext.Value) []fault.Violation {
+	return answer.Trusted(schemas.Result)
+})
 
 // conforming holds r to the advertised schema, since clients drop a result that breaks it.
 func conforming(r runs.Result) runs.Result {
@@ -61,7 +64,8 @@ func conforming(r runs.Result) runs.Result {
 		return r
 	}
 	failure := runs.Failure(fault.Bug("the result breaks its schema at %s", violations[0]), "")
-	failure.ConversationID, failure.RunID, failure.Patch, failure.Response = r.ConversationID, r.RunID, r.Patch, r.Response
+	failure.ConversationID, failure.RunID, failure.Patch, failure.Response = r.ConversationID,
+		r.RunID, r.Patch, r.Response
 	return failure
 }
 
@@ -78,6 +82,7 @@ func notifier(ctx context.Context, request *mcp.CallToolRequest) agent.Observer 
 		}
 		count++
 		// A failed write ends the session, and with it this call.
-		_ = request.Session.NotifyProgress(ctx, &mcp.ProgressNotificationParams{ProgressToken: token, Progress: count, Message: message})
+		_ = request.Session.NotifyProgress(ctx,
+			&mcp.ProgressNotificationParams{ProgressToken: token, Progress: count, Message: message})
 	}
 }

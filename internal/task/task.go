@@ -119,7 +119,8 @@ func (r *Runner) keep(t Task, session agent.Session, turns []agent.Turn) bool {
 func (r *Runner) warnOf(t Task, turn agent.Turn) {
 	warnings := turn.Warnings
 	if turn.Compacted && t.Message.HasInput {
-		warnings = append(warnings, "the agent shortened its history, so it may have answered without part of the input")
+		warnings = append(warnings,
+			"the agent shortened its history, so it may have answered without part of the input")
 	}
 	for _, warning := range warnings {
 		r.Emit(agent.Event{Kind: agent.Warning, Text: warning})

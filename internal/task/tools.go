@@ -27,7 +27,8 @@ func CheckTools(tools []agent.ToolCall) error {
 		return fault.New(fault.PermissionDenied,
 			"the agent could not do the task, because it was refused: %s", text.List(refused))
 	}
-	return fault.New(fault.ToolsFailed, "the agent could not do the task, because its tools failed: %s", text.List(failed))
+	return fault.New(fault.ToolsFailed, "the agent could not do the task, because its tools failed: %s",
+		text.List(failed))
 }
 
 // ifNoToolWorked describes the calls that did not work, unless one did. An agent with a

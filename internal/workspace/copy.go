@@ -76,7 +76,8 @@ func OpenCopy(dir string) (*Copy, error) {
 func (c *Copy) save() error {
 	var encoded bytes.Buffer
 	path := filepath.Join(c.dir, stateFile)
-	err := gob.NewEncoder(&encoded).Encode(savedCopy{filepath.Base(c.Root), c.tracker.start, c.end, c.leftOut, c.patched})
+	err := gob.NewEncoder(&encoded).Encode(savedCopy{filepath.Base(c.Root), c.tracker.start,
+		c.end, c.leftOut, c.patched})
 	if err = errors.Join(err, writeFile(path+".new", encoded.Bytes())); err != nil {
 		return err
 	}
@@ -136,8 +137,10 @@ func (c *Copy) build(ctx context.Context, r *Repository, root string, denied fun
 			return err
 		}
 	}
-	// An agent may have written the configuration in that .git, so git gets a folder of ours with only the index from there.
-	if denied := slices.DeleteFunc(slices.Clone(x.files), func(name string) bool { return !isDenied(name) }); len(denied) > 0 {
+	// An agent may have written the configuration in that .git, so git gets a folder of
+	// ours with only the index from there.
+	if denied := slices.DeleteFunc(slices.Clone(x.files),
+		func(name string) bool { return !isDenied(name) }); len(denied) > 0 {
 		if err := r.unstageAndHide(ctx, source, filepath.Join(gitDir, "index"), denied); err != nil {
 			return err
 		}
@@ -189,7 +192,8 @@ func (s shadow) hide(ctx context.Context, isDenied func(string) bool) error {
 	if err != nil {
 		return err
 	}
-	return s.updateIndex(ctx, slices.DeleteFunc(names, func(name string) bool { return !isDenied(name) }), "--skip-worktree")
+	return s.updateIndex(ctx, slices.DeleteFunc(names, func(name string) bool { return !isDenied(name) }),
+		"--skip-worktree")
 }
 
 // restore turns the files of a snapshot into those of a tree. Files that are only stamped stay as they are.
@@ -205,7 +209,8 @@ func (s shadow) restore(ctx context.Context, now snapshot, tree string, isDenied
 			wanted = append(wanted, pair[1])
 		}
 	}
-	if err = errors.Join(err, s.stream(ctx, nil, nil, "read-tree", "--reset", tree), s.hide(ctx, isDenied)); err != nil || wanted == nil {
+	if err = errors.Join(err, s.stream(ctx, nil, nil, "read-tree", "--reset", tree),
+		s.hide(ctx, isDenied)); err != nil || wanted == nil {
 		return err
 	}
 	return s.stream(ctx, wanted, nil, "checkout-index", "--force", "-z", "--stdin")
@@ -214,7 +219,8 @@ func (s shadow) restore(ctx context.Context, now snapshot, tree string, isDenied
 // cloneHistory gives a copy a .git of its own, with the repository's branches and index.
 func (r *Repository) cloneHistory(ctx context.Context, gitDir string, s settings) error {
 	user := usersGit(r.Root)
-	refs, err := user.output(ctx, "for-each-ref", "--format=%(objectname) %(refname)", "refs/heads", "refs/remotes", "refs/tags")
+	refs, err := user.output(ctx, "for-each-ref", "--format=%(objectname) %(refname)",
+		"refs/heads", "refs/remotes", "refs/tags")
 	if err = errors.Join(err, r.fork(gitDir, s)); err != nil {
 		return err
 	}

@@ -162,7 +162,8 @@ func (d *Diff) takeWorkingFiles(ctx context.Context) error {
 				return err
 			}
 		}
-		if _, err := inner.Diff(ctx, "HEAD", filepath.Join(s.gitDir, "submodules", name), nothing); !errors.Is(err, ErrEmptyDiff) {
+		if _, err := inner.Diff(ctx, "HEAD", filepath.Join(s.gitDir, "submodules", name),
+			nothing); !errors.Is(err, ErrEmptyDiff) {
 			d.LeftOut = append(d.LeftOut, name)
 		}
 	}

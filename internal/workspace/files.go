@@ -63,7 +63,8 @@ func copyEntry(from, to, final, name string) error {
 		if link, err = os.Readlink(source); err != nil {
 			break
 		}
-		if inside, ok := paths.Relative(from, link); ok && filepath.IsAbs(link) { // It would lead back to the workspace.
+		// It would lead back to the workspace.
+		if inside, ok := paths.Relative(from, link); ok && filepath.IsAbs(link) {
 			link = filepath.Join(final, inside)
 		}
 		err = os.Symlink(link, target)

@@ -23,7 +23,8 @@ type git struct {
 // usersGit sees the user's configuration, so it is only for questions about refs and
 // settings. With no protocol allowed, a partial clone cannot run a program to fetch.
 func usersGit(dir string) git {
-	return git{dir, append(paths.WithoutGitLocation(os.Environ()), "GIT_ALLOW_PROTOCOL=none", "GIT_NO_LAZY_FETCH=1", "GIT_OPTIONAL_LOCKS=0")}
+	return git{dir, append(paths.WithoutGitLocation(os.Environ()), "GIT_ALLOW_PROTOCOL=none",
+		"GIT_NO_LAZY_FETCH=1", "GIT_OPTIONAL_LOCKS=0")}
 }
 
 // with returns a git whose environment has these entries too.

@@ -26,9 +26,13 @@ func (s shadow) freezeRules(ctx context.Context, tracked []string) error {
 	if err != nil {
 		return err
 	}
-	ruleFiles := slices.DeleteFunc(slices.Concat(tracked, untracked), func(name string) bool { return path.Base(name) != ".gitignore" })
+	ruleFiles := slices.DeleteFunc(slices.Concat(tracked, untracked), func(name string) bool {
+		return path.Base(name) != ".gitignore"
+	})
 	// The last match wins, so deeper files go later.
-	slices.SortStableFunc(ruleFiles, func(a, b string) int { return cmp.Compare(strings.Count(a, "/"), strings.Count(b, "/")) })
+	slices.SortStableFunc(ruleFiles, func(a, b string) int {
+		return cmp.Compare(strings.Count(a, "/"), strings.Count(b, "/"))
+	})
 
 	rules := readRules(filepath.Join(s.gitDir, "info", "exclude"))
 	for _, name := range ruleFiles {
@@ -61,7 +65,8 @@ func rebaseRule(dir, line string) string {
 	return prefix + strings.TrimPrefix(pattern, "/")
 }
 
-// ignoredFiles lists the ignored files. A folder with too many, such as node_modules, stands for those that are not listed.
+// ignoredFiles lists the ignored files. A folder with too many, such as node_modules,
+// stands for those that are not listed.
 func (s shadow) ignoredFiles(ctx context.Context) ([]string, error) {
 	const maxPerFolder, maxInAll = 500, 10_000
 	names, err := s.list(ctx, nil, "ls-files", "-z", "--others", "--ignored", "--directory", "--exclude-standard")
@@ -70,7 +75,8 @@ func (s shadow) ignoredFiles(ctx context.Context) ([]string, error) {
 		if !strings.HasSuffix(folder, "/") {
 			continue
 		}
-		_ = filepath.WalkDir(s.path(folder), func(file string, entry fs.DirEntry, err error) error { // What cannot be read is not listed.
+		// What cannot be read is not listed.
+		_ = filepath.WalkDir(s.path(folder), func(file string, entry fs.DirEntry, err error) error {
 			count++
 			if count > maxPerFolder || len(names) > maxInAll {
 				return fs.SkipAll

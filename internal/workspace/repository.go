@@ -26,10 +26,12 @@ type Repository struct {
 
 // Find returns the repository that dir is part of, or says why there is none.
 func Find(ctx context.Context, dir string) (*Repository, error) {
-	if !slices.ContainsFunc(paths.Ancestors(dir), func(level string) bool { return paths.Exists(filepath.Join(level, ".git")) }) {
+	if !slices.ContainsFunc(paths.Ancestors(dir),
+		func(level string) bool { return paths.Exists(filepath.Join(level, ".git")) }) {
 		return nil, errors.New("it is in no git repository")
 	}
-	out, err := usersGit(dir).output(ctx, "rev-parse", "--show-toplevel", "--absolute-git-dir", "--git-common-dir", "--show-object-format")
+	out, err := usersGit(dir).output(ctx, "rev-parse", "--show-toplevel", "--absolute-git-dir",
+		"--git-common-dir", "--show-object-format")
 	if err != nil {
 		return nil, err
 	}
@@ -37,7 +39,8 @@ func Find(ctx context.Context, dir string) (*Repository, error) {
 	if len(lines) != 4 {
 		return nil, errors.New("the repository's path has a line break")
 	}
-	r := &Repository{Root: paths.Resolve(filepath.Clean(lines[0])), gitDir: lines[1], commonDir: absolute(dir, lines[2]), hash: lines[3]}
+	r := &Repository{Root: paths.Resolve(filepath.Clean(lines[0])), gitDir: lines[1],
+		commonDir: absolute(dir, lines[2]), hash: lines[3]}
 	r.Objects = filepath.Join(r.commonDir, "objects")
 	switch {
 	case !paths.Holds(r.Root, dir):
@@ -82,7 +85,8 @@ func (r *Repository) readSettings(ctx context.Context) (settings, error) {
 	if xdg := os.Getenv("XDG_CONFIG_HOME"); xdg != "" {
 		global = filepath.Join(xdg, "git")
 	}
-	files := map[string]string{"excludesfile": filepath.Join(global, "ignore"), "attributesfile": filepath.Join(global, "attributes")}
+	files := map[string]string{"excludesfile": filepath.Join(global, "ignore"),
+		"attributesfile": filepath.Join(global, "attributes")}
 	config := []string{
 		"[extensions]", "objectformat = " + r.hash,
 		"[core]", "repositoryformatversion = 1", "bare = false", "splitindex = false", "untrackedcache = false",
@@ -101,7 +105,8 @@ func (r *Repository) readSettings(ctx context.Context) (settings, error) {
 			files[name] = absolute(r.Root, value)
 		}
 	}
-	return settings{strings.Join(config, "\n") + "\n", readRules(files["excludesfile"]), readRules(files["attributesfile"])}, err
+	return settings{strings.Join(config, "\n") + "\n", readRules(files["excludesfile"]),
+		readRules(files["attributesfile"])}, err
 }
 
 // readRules reads a file of patterns as git does: as bytes, and as empty if it cannot be read.

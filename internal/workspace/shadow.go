@@ -37,7 +37,8 @@ func (r *Repository) newShadow(ctx context.Context, gitDir string) (s shadow, er
 	return s, errors.Join(
 		os.RemoveAll(filepath.Join(gitDir, "index")),
 		r.fork(gitDir, s.settings),
-		writeFile(filepath.Join(gitDir, "git", "attributes"), s.settings.attributes), // This is where XDG_CONFIG_HOME leads git.
+		// This is where XDG_CONFIG_HOME leads git.
+		writeFile(filepath.Join(gitDir, "git", "attributes"), s.settings.attributes),
 	)
 }
 
@@ -101,7 +102,8 @@ func (s shadow) nestedFiles(ctx context.Context, dirs []string) (all []string, _
 		}
 		var tracked []string
 		if paths.Exists(filepath.Join(inner.dir, ".git")) { // A tracked file counts even if the rules match it.
-			tracked, _ = usersGit(inner.dir).with("GIT_CEILING_DIRECTORIES="+filepath.Dir(inner.dir)).list(ctx, nil, "ls-files", "-z")
+			tracked, _ = usersGit(inner.dir).with("GIT_CEILING_DIRECTORIES="+filepath.Dir(inner.dir)).list(ctx,
+				nil, "ls-files", "-z")
 			tracked = slices.DeleteFunc(tracked, func(name string) bool { return inner.stamp(name).Mode.IsDir() })
 		}
 		for _, name := range slices.Compact(slices.Sorted(slices.Values(slices.Concat(files, deeper, tracked)))) {

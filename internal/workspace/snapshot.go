@@ -75,7 +75,8 @@ func (s shadow) differences(ctx context.Context, ignoring string) (d differences
 		status, name := pair[0], pair[1]
 		d.names = append(d.names, name)
 		d.deleted[name], d.conflicted[name] = d.deleted[name] || status == "D", d.conflicted[name] || status == "U"
-		if status != "M" && s.stamp(name).Mode.IsDir() && paths.Exists(s.path(name+"/.git")) { // A repository has taken a file's place.
+		// A repository has taken a file's place.
+		if status != "M" && s.stamp(name).Mode.IsDir() && paths.Exists(s.path(name+"/.git")) {
 			d.repositories = append(d.repositories, name)
 		}
 	}

@@ -64,7 +64,8 @@ func (t *Tracker) begin(ctx context.Context, x index) (err error) {
 			return err
 		}
 	}
-	if err := t.shadow.updateIndex(ctx, x.absent, "--force-remove"); err != nil { // One that is written will then show as new.
+	// One that is written will then show as new.
+	if err := t.shadow.updateIndex(ctx, x.absent, "--force-remove"); err != nil {
 		return err
 	}
 	t.start.Nested = x.submodules
@@ -73,7 +74,8 @@ func (t *Tracker) begin(ctx context.Context, x index) (err error) {
 }
 
 func (t *Tracker) snapshot(ctx context.Context) (snapshot, error) {
-	return t.shadow.snapshot(ctx, scope{ignoring: t.shadow.frozenRules(), nested: t.start.Nested, stamped: t.start.Base.Stamps})
+	return t.shadow.snapshot(ctx,
+		scope{ignoring: t.shadow.frozenRules(), nested: t.start.Nested, stamped: t.start.Base.Stamps})
 }
 
 // Changes is what happened in a working tree. Names are relative to its root.
@@ -138,10 +140,12 @@ func (t *Tracker) Changes(ctx context.Context, patch string, written []string) (
 	ignored, err := t.ignoredAmong(ctx, written, end)
 	c.LeftOut = slices.Compact(slices.Sorted(slices.Values(append(c.LeftOut, ignored...))))
 	if len(c.LeftOut) > 0 {
-		c.Warnings = append(c.Warnings, fmt.Sprintf("the patch leaves out files that are ignored, filtered (as by LFS), over %d MiB or in another repository: %s",
+		c.Warnings = append(c.Warnings, fmt.Sprintf("the patch leaves out files that are ignored, "+
+			"filtered (as by LFS), over %d MiB or in another repository: %s",
 			maxFileBytes>>20, text.List(c.LeftOut)))
 	}
-	if vanished := slices.DeleteFunc(slices.Clone(t.start.Ignored), func(name string) bool { return paths.Exists(s.path(name)) }); len(vanished) > 0 {
+	if vanished := slices.DeleteFunc(slices.Clone(t.start.Ignored),
+		func(name string) bool { return paths.Exists(s.path(name)) }); len(vanished) > 0 {
 		c.Warnings = append(c.Warnings, "the patch cannot bring back ignored files that are gone: "+text.List(vanished))
 		for _, name := range vanished {
 			c.LeftOut = append(c.LeftOut, strings.TrimSuffix(name, "/"))
@@ -172,7 +176,8 @@ func (s shadow) writePatch(ctx context.Context, patch, from, to string) error {
 	if err != nil {
 		return err
 	}
-	if err := errors.Join(s.stream(ctx, nil, file, "diff-tree", "-r", "--patch", "--binary", from, to), file.Close()); err != nil {
+	if err := errors.Join(s.stream(ctx, nil, file, "diff-tree", "-r", "--patch", "--binary", from, to),
+		file.Close()); err != nil {
 		return err
 	}
 	return os.Rename(file.Name(), patch)

@@ -77,7 +77,8 @@ func (w *Workspace) Snapshot(ctx context.Context, scratch string) (warnings []st
 }
 
 func untrackedWarning(root string, err error) string {
-	return fmt.Sprintf("there is no patch for %s, and editedFiles lists only what file tools wrote there: %v", root, err)
+	return fmt.Sprintf("there is no patch for %s, and editedFiles lists only what file tools wrote there: %v",
+		root, err)
 }
 
 // Original turns a path that the agent used into the one that the caller knows.

@@ -71,14 +71,16 @@ func (b *backend) Check(spec agent.Spec) error {
 		return nil
 	}
 	if hooks := findHooks(spec.Dirs); hooks != nil {
-		return fault.New(fault.NotAllowed, "agy would run what %q configures outside the sandbox, and an earlier run could have written it", hooks[0]).
+		return fault.New(fault.NotAllowed,
+			"agy would run what %q configures outside the sandbox, and an earlier run could have written it", hooks[0]).
 			WithHint("Ask the user to review it, then either remove it or pass --allow-workspace-hooks to agy-bridge.")
 	}
 	return nil
 }
 
 func (b *backend) Start(ctx context.Context, spec agent.Spec) (agent.Session, error) {
-	s := &session{backend: b, spec: spec, conversation: spec.Conversation, schema: agent.NewSchemaForm(spec.Schema, dialect)}
+	s := &session{backend: b, spec: spec, conversation: spec.Conversation,
+		schema: agent.NewSchemaForm(spec.Schema, dialect)}
 	if err := s.start(ctx); err != nil {
 		return nil, err
 	}

@@ -20,25 +20,32 @@ var causes = agent.Causes{
 	{Text: `^invalid model selection`, Code: fault.InvalidArgument, Hint: modelHint},
 	{Text: `No capacity available`, Code: fault.Unavailable}, // Whatever its status, this is not the user's quota.
 	{Status: `407`, Code: fault.AgyFailed, Hint: proxyHint},
-	{Text: `proxy authentication required|x509: |certificate signed by unknown`, Code: fault.AgyFailed, Hint: proxyHint},
+	{Text: `proxy authentication required|x509: |certificate signed by unknown`, Code: fault.AgyFailed,
+		Hint: proxyHint},
 	{Text: `proxyconnect`, Code: fault.Unavailable, Hint: proxyHint},
 	{Text: tokenLimit, Code: fault.OutputTooLarge},
 	{Text: `stream input cancelled: context canceled`, Code: fault.Cancelled},
 
 	{Status: `UNAUTHENTICATED|401|16`, Code: fault.Unauthenticated},
-	{Status: `PERMISSION_DENIED|403|7`, Code: fault.AgyFailed, Hint: "Ask the user to check the Google account or project. This is not about the task."},
+	{Status: `PERMISSION_DENIED|403|7`, Code: fault.AgyFailed,
+		Hint: "Ask the user to check the Google account or project. This is not about the task."},
 	{Status: `RESOURCE_EXHAUSTED|429|8`, Text: `quota|credit`, Code: fault.QuotaExhausted},
 	{Status: `RESOURCE_EXHAUSTED|429|8`, Code: fault.Unavailable},
 	{Status: `UNAVAILABLE|INTERNAL|DEADLINE_EXCEEDED|5\d\d|408|14|13|4`, Code: fault.Unavailable},
 
 	{Text: `flags? provided but not defined|unknown setting`, Code: fault.AgyUnsupported},
-	{Text: `authentication (required|failed|expired)|API key (not valid|expired)|please sign in|not (signed|logged) in`, Code: fault.Unauthenticated},
-	{Text: `quota (reached|exceeded|exhausted)|exceeded your current quota|credits balance is too low`, Code: fault.QuotaExhausted},
+	{Text: `authentication (required|failed|expired)|API key (not valid|expired)`, Code: fault.Unauthenticated},
+	{Text: `please sign in|not (signed|logged) in`, Code: fault.Unauthenticated},
+	{Text: `quota (reached|exceeded|exhausted)|exceeded your current quota|credits balance is too low`,
+		Code: fault.QuotaExhausted},
 	{Text: `requested model was not found`, Code: fault.InvalidArgument, Hint: modelHint},
-	{Text: `(invalid|unknown|unsupported) (--)?(effort|agent)\b|for flag -(model|effort|agent)\b|\bagent "[^"]*" (was )?not found`, Code: fault.InvalidArgument},
+	{Text: `(invalid|unknown|unsupported) (--)?(effort|agent)\b`, Code: fault.InvalidArgument},
+	{Text: `for flag -(model|effort|agent)\b|\bagent "[^"]*" (was )?not found`, Code: fault.InvalidArgument},
 	{Text: `request failed:|stream was interrupted|experiencing high traffic`, Code: fault.Unavailable},
-	{Text: `connection (reset|refused)|no such host|network is unreachable|i/o timeout|TLS handshake timeout`, Code: fault.Unavailable},
-	{Text: `Eligibility check failed:.*((Post|Get) "|EOF|deadline exceeded|no route)|failed to start conversation`, Code: fault.Unavailable},
+	{Text: `connection (reset|refused)|no such host|network is unreachable|i/o timeout|TLS handshake timeout`,
+		Code: fault.Unavailable},
+	{Text: `Eligibility check failed:.*((Post|Get) "|EOF|deadline exceeded|no route)|failed to start conversation`,
+		Code: fault.Unavailable},
 	{Text: `^cannot start `, Code: fault.AgyNotFound},
 }
 
@@ -46,14 +53,16 @@ const (
 	tokenLimit = "exceeded the output token limit"
 
 	modelHint = agent.ModelHint + " A model whose name ends in an effort takes no other effort."
-	proxyHint = "Ask the user to check the proxy, its credentials and its certificate. The request never reached Google."
+	proxyHint = "Ask the user to check the proxy, its credentials and its certificate. " +
+		"The request never reached Google."
 )
 
 // errorText is one account of an error.
 type errorText struct{ status, code, text, details string }
 
 // statusInText matches both wordings: the sign-in route's, and the API key route's.
-var statusInText = agent.Pattern(`(?s)\b([A-Z_]{4,}) \(code (\d+)\)|\bError (\d+), Message: (?:.*Status: ([A-Z_]{4,}))?`)
+var statusInText = agent.Pattern(`(?s)\b([A-Z_]{4,}) \(code (\d+)\)|` +
+	`\bError (\d+), Message: (?:.*Status: ([A-Z_]{4,}))?`)
 
 // errorTexts lists agy's accounts of a failure, best first. AGY_ERROR stands alone,
 // because the result's error can be left over from an earlier turn.
@@ -93,7 +102,8 @@ func (e *evidence) cause() error {
 	case e.result == nil:
 		message = "agy ended without a result"
 	default:
-		message = strings.TrimSpace(fmt.Sprintf("agy's turn did not end well: %s %s", e.result.Status, e.result.FinishedReason))
+		message = strings.TrimSpace(fmt.Sprintf("agy's turn did not end well: %s %s",
+			e.result.Status, e.result.FinishedReason))
 	}
 	return fault.New(fault.AgyFailed, "%s%s", message, e.stderr.excerpt.Postmortem(e.exit))
 }

@@ -16,7 +16,8 @@ var extraKeys = []string{"toolAction", "toolSummary"}
 
 // inverting keywords can turn a looser subschema into a stricter whole: without its
 // pattern, {"not": {"pattern": ...}} refuses everything. Once any rule moves, so do they.
-var inverting = []string{"not", "if", "then", "else", "oneOf", "maxContains", "unevaluatedItems", "unevaluatedProperties"}
+var inverting = []string{"not", "if", "then", "else", "oneOf", "maxContains", "unevaluatedItems",
+	"unevaluatedProperties"}
 
 // dialect returns a copy of a schema that agy accepts. Rules that agy refuses move into
 // descriptions, so the copy accepts whatever the original does. It never judges an answer.
@@ -55,9 +56,13 @@ func isRefused(m rawjson.Member, siblings rawjson.Object) bool {
 	case "pattern":
 		return !isRE2(rawjson.Unquote(m.Value))
 	case "patternProperties", "additionalProperties": // The second depends on the first.
-		return slices.ContainsFunc(rawjson.Members(siblings.Get("patternProperties")), func(p rawjson.Member) bool { return !isRE2(p.Name) })
+		return slices.ContainsFunc(rawjson.Members(siblings.Get("patternProperties")), func(p rawjson.Member) bool {
+			return !isRE2(p.Name)
+		})
 	case "enum": // The model's API takes only strings that are not empty.
-		return slices.ContainsFunc(rawjson.Elements(m.Value), func(v jsontext.Value) bool { return rawjson.Unquote(v) == "" })
+		return slices.ContainsFunc(rawjson.Elements(m.Value), func(v jsontext.Value) bool {
+			return rawjson.Unquote(v) == ""
+		})
 	case "$recursiveRef": // It can only point at the root, which may now be a wrapper.
 		return true
 	case "if": // Nobody has seen agy take one, and the built-in review schema must not be refused.
@@ -71,9 +76,10 @@ func dependsOnMoved(m rawjson.Member) bool {
 	if !answer.IsReference(m) {
 		return slices.Contains(inverting, m.Name)
 	}
-	return slices.ContainsFunc(slices.Collect(answer.Fragment(rawjson.Unquote(m.Value)).Tokens()), func(token string) bool {
-		return slices.Contains(inverting, token) || token == "patternProperties" || token == "additionalProperties"
-	})
+	return slices.ContainsFunc(slices.Collect(answer.Fragment(rawjson.Unquote(m.Value)).Tokens()),
+		func(token string) bool {
+			return slices.Contains(inverting, token) || token == "patternProperties" || token == "additionalProperties"
+		})
 }
 
 // differsInRE2 matches syntax that RE2 accepts with a narrower meaning than ECMA-262 gives it.

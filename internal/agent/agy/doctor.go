@@ -35,8 +35,10 @@ func (b *backend) Diagnose(ctx context.Context) agent.Report {
 		report = report.Add(agent.Fine, "sign-in", route, "")
 	} else {
 		report = report.Add(agent.Caution, "sign-in",
-			route+". Google does not support third-party tools on consumer plans, and its terms of use let it suspend an account that uses one with an Antigravity login",
-			`Set GEMINI_API_KEY and put "modelProvider": "gemini" in ~/.gemini/antigravity-cli/settings.json, or use Gemini Enterprise.`)
+			route+". Google does not support third-party tools on consumer plans, "+
+				"and its terms of use let it suspend an account that uses one with an Antigravity login",
+			`Set GEMINI_API_KEY and put "modelProvider": "gemini" in `+
+				`~/.gemini/antigravity-cli/settings.json, or use Gemini Enterprise.`)
 	}
 	if unreadable != nil {
 		report = report.AddError(agent.Broken, "settings", unreadable)
@@ -73,7 +75,8 @@ func (b *backend) examineProgram(ctx context.Context, settings userSettings, has
 	case err != nil:
 		return report.Add(agent.Broken, "version", err.Error(), "Reinstall agy.")
 	case version == nil:
-		return report.Add(agent.Broken, "version", fmt.Sprintf("no version in %q", text.Clip(out, 100)), "Reinstall agy.")
+		return report.Add(agent.Broken, "version", fmt.Sprintf("no version in %q", text.Clip(out, 100)),
+			"Reinstall agy.")
 	case slices.Compare(version, oldest) < 0:
 		return report.Add(agent.Broken, "version", name+" is older than "+minVersion, "Update agy.")
 	default:
@@ -81,7 +84,8 @@ func (b *backend) examineProgram(ctx context.Context, settings userSettings, has
 	}
 	models, err := ask.models()
 	if err != nil { // Signed out, the other probes would wait a minute.
-		return report.Add(agent.Broken, "models", err.Error(), "Check the network and the sign-in: set GEMINI_API_KEY, or run `agy` in a terminal.")
+		return report.Add(agent.Broken, "models", err.Error(),
+			"Check the network and the sign-in: set GEMINI_API_KEY, or run `agy` in a terminal.")
 	}
 	report = report.Add(agent.Fine, "models", strings.Join(models, ", "), "")
 
@@ -92,7 +96,8 @@ func (b *backend) examineProgram(ctx context.Context, settings userSettings, has
 	}
 	sandboxed, _ := launchSettings(agent.Spec{Dirs: []string{dir}}, settings.Permissions)
 	if _, err := ask("--settings="+sandboxed, "-p", "/config"); err != nil {
-		report = report.Add(agent.Broken, "settings", "agy did not accept the sandbox settings: "+err.Error(), "Update agy and agy-bridge.")
+		report = report.Add(agent.Broken, "settings", "agy did not accept the sandbox settings: "+err.Error(),
+			"Update agy and agy-bridge.")
 	} else {
 		report = report.Add(agent.Fine, "settings", "agy accepts the sandbox settings", "")
 	}
@@ -140,7 +145,8 @@ func (ask probe) quota() (report agent.Report) {
 	}
 	out, err := ask("-p", "/usage", "--output-format", "json")
 	if err == nil {
-		err = json.Unmarshal([]byte(out[max(0, strings.IndexByte(out, '{')):]), &usage, json.MatchCaseInsensitiveNames(true))
+		err = json.Unmarshal([]byte(out[max(0, strings.IndexByte(out, '{')):]), &usage,
+			json.MatchCaseInsensitiveNames(true))
 	}
 	if err != nil {
 		return report.Add(agent.Caution, "quota", "unknown: "+err.Error(), "Run /usage in agy to see it.")
@@ -150,13 +156,15 @@ func (ask probe) quota() (report agent.Report) {
 			// Buckets have the same names in every group.
 			name := strings.TrimPrefix(cmp.Or(group.Name, group.DisplayName, group.ID)+", "+q.Name, ", ")
 			detail := fmt.Sprintf("%s (%s): %.0f%% left", name, q.Window, 100*q.Remaining)
-			if resets, err := time.Parse(time.RFC3339, q.Resets); err == nil && resets.Year() > 1970 { // An unstarted window resets in 1970.
+			// An unstarted window resets in 1970.
+			if resets, err := time.Parse(time.RFC3339, q.Resets); err == nil && resets.Year() > 1970 {
 				detail += ", resets " + q.Resets
 			}
 			if q.Remaining > 0 {
 				report = report.Add(agent.Fine, "quota", detail, "")
 			} else {
-				report = report.Add(agent.Caution, "quota", detail, "Wait for the reset, or use a model with another allowance.")
+				report = report.Add(agent.Caution, "quota", detail,
+					"Wait for the reset, or use a model with another allowance.")
 			}
 		}
 	}

@@ -101,7 +101,8 @@ func parseEvent(line []byte) event {
 		return event{conversation: e.Result.ConversationID, result: e.Result}
 	case e.Name == "" && err == nil:
 		var bare result
-		if json.Unmarshal(line, &bare, rawjson.Lenient) == nil && bare.Status != "" && (bare.Response != nil || bare.ConversationID != "") {
+		if json.Unmarshal(line, &bare, rawjson.Lenient) == nil && bare.Status != "" &&
+			(bare.Response != nil || bare.ConversationID != "") {
 			return event{conversation: bare.ConversationID, result: &bare, bare: true}
 		}
 	}

@@ -88,7 +88,8 @@ func (e *evidence) addStep(s *step) {
 	switch {
 	case e.input != nil && s.Index < *e.input:
 		e.ignore(s)
-	case s.Type == "user_input" && e.input != nil && s.State == "ACTIVE": // Only its end shows whether it is a reminder.
+	// Only its end shows whether it is a reminder.
+	case s.Type == "user_input" && e.input != nil && s.State == "ACTIVE":
 	case s.Type == "user_input" && s.Duration != nil && e.steps.byIndex != nil:
 		// This is agy reminding the model to call finish, and the same turn goes on.
 		e.steps.addReminder(s)

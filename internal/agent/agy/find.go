@@ -64,7 +64,8 @@ func (b *backend) isLauncher(ctx context.Context, path string) bool {
 	if known, ok := b.launchers.Load(key); ok {
 		return known.(bool)
 	}
-	out, err := agent.Output(ctx, proc.Spec{Path: path, Args: []string{"--version"}, Dir: filepath.Dir(path), Env: b.env()})
+	out, err := agent.Output(ctx,
+		proc.Spec{Path: path, Args: []string{"--version"}, Dir: filepath.Dir(path), Env: b.env()})
 	is := launcherVersion().MatchString(strings.TrimSpace(out))
 	if err == nil {
 		b.launchers.Store(key, is)

@@ -185,7 +185,8 @@ func declaresHooks(content []byte) bool {
 		return hookKey().Match(match[1]) || bytes.Contains(match[1], []byte(`\`))
 	}
 	for key, value := range keys {
-		if isEmpty := len(value.Content) == 0 && value.Value == "" || value.ShortTag() == "!!null"; hookKey().MatchString(key) && !isEmpty {
+		isEmpty := len(value.Content) == 0 && value.Value == "" || value.ShortTag() == "!!null"
+		if hookKey().MatchString(key) && !isEmpty {
 			return true
 		}
 	}

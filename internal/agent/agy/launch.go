@@ -63,7 +63,9 @@ func arguments(spec agent.Spec, settings, schemaFile string, extra []string) []s
 
 // continues reports whether the operator's flags make agy join the latest conversation.
 func (o Options) continues() bool {
-	return slices.ContainsFunc(o.Flags, func(word string) bool { return flagName(word) == "continue" || flagName(word) == "c" })
+	return slices.ContainsFunc(o.Flags, func(word string) bool {
+		return flagName(word) == "continue" || flagName(word) == "c"
+	})
 }
 
 // reserved are the flags that a call's access and verdict depend on.
@@ -75,7 +77,8 @@ func CheckFlags(words []string) error {
 	for i, word := range words {
 		switch name := flagName(word); {
 		case slices.Contains(reserved, name):
-			return fmt.Errorf("the agy flag %q cannot follow --: each call sets it, and overriding it would void the sandbox or the verdict", "--"+name)
+			return fmt.Errorf("the agy flag %q cannot follow --: each call sets it, "+
+				"and overriding it would void the sandbox or the verdict", "--"+name)
 		case name == "" && i == 0:
 			return fmt.Errorf("%q follows --, where only flags for agy belong", word)
 		}

@@ -123,8 +123,11 @@ func (s *scratch) write() error {
 }
 
 // ask sends one message and judges the turn. After anything but a clean answer the process is closed.
-func (p *process) ask(ctx context.Context, message string, limit time.Duration, emit agent.Observer) (agent.Turn, *evidence) {
-	e := &evidence{history: p.history, emit: emit, wanted: p.spec.Conversation, opening: p.opening, typed: p.typed, readOnly: p.spec.Access == agent.ReadOnly}
+func (p *process) ask(
+	ctx context.Context, message string, limit time.Duration, emit agent.Observer,
+) (agent.Turn, *evidence) {
+	e := &evidence{history: p.history, emit: emit, wanted: p.spec.Conversation, opening: p.opening,
+		typed: p.typed, readOnly: p.spec.Access == agent.ReadOnly}
 	elapsed := p.exchange(ctx, message, limit, e)
 	e.overran = elapsed >= p.spec.Timeout-clockSlack
 	p.Tree.SyncStderr()

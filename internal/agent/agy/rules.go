@@ -92,7 +92,8 @@ func (t target) covers(path string) bool {
 		t, path = target{strings.ToLower(t.path), strings.ToLower(t.glob)}, strings.ToLower(path)
 	}
 	name, inside := paths.Relative(t.path, path)
-	return inside && (t.glob == "" || doublestar.MatchUnvalidated(t.glob, name) || doublestar.MatchUnvalidated(t.glob+"/**", name))
+	return inside && (t.glob == "" || doublestar.MatchUnvalidated(t.glob, name) ||
+		doublestar.MatchUnvalidated(t.glob+"/**", name))
 }
 
 // absolute rewrites file rules to name absolute paths. One that is relative or has a glob
@@ -120,7 +121,8 @@ func (p permissions) absolute(dirs []string) (_ permissions, warnings []string) 
 	}
 	p = permissions{Allow: rewrite(p.Allow), Deny: rewrite(p.Deny)}
 	if unmatched != nil {
-		warnings = []string{"agy's sandbox takes no glob, so these rules, which match no file that it can see now, were left out: " + text.List(unmatched)}
+		warnings = []string{"agy's sandbox takes no glob, so these rules, " +
+			"which match no file that it can see now, were left out: " + text.List(unmatched)}
 	}
 	return p, warnings
 }
@@ -176,7 +178,8 @@ func otherRuleFiles(dirs []string) (paths []string) {
 	})
 	for _, level := range levels(dirs) {
 		for _, folder := range append([]string{".gemini"}, hookFolderNames...) {
-			paths = append(paths, filepath.Join(level, folder, "settings.json"), filepath.Join(level, folder, "config.json"))
+			paths = append(paths, filepath.Join(level, folder, "settings.json"),
+				filepath.Join(level, folder, "config.json"))
 		}
 	}
 	return paths

@@ -43,7 +43,9 @@ func (s *session) Ask(ctx context.Context, message agent.Message, limit time.Dur
 }
 
 // try takes one turn, and reports whether agy refused the schema before anything had run.
-func (s *session) try(ctx context.Context, message agent.Message, limit time.Duration, emit agent.Observer) (_ agent.Turn, refused bool) {
+func (s *session) try(
+	ctx context.Context, message agent.Message, limit time.Duration, emit agent.Observer,
+) (_ agent.Turn, refused bool) {
 	content, err := s.compose(message)
 	if err == nil {
 		err = s.replaceIfSpent(ctx)
@@ -80,10 +82,10 @@ func (s *session) replaceIfSpent(ctx context.Context) error {
 
 // accessNotes keep the model from spending its turn on what will be refused.
 var accessNotes = map[agent.Access]string{
-	agent.Sandboxed: "Your commands run in a sandbox, with no network. A request to leave the sandbox, or a read outside " +
-		"the workspace, ends your turn with no answer: do without, and say what you could not do.",
-	agent.ReadOnly: "This session is read-only: you cannot run commands, list or search directories, or change files. " +
-		"You may open any file of the workspace whose path you know.",
+	agent.Sandboxed: "Your commands run in a sandbox, with no network. A request to leave the sandbox, or a read " +
+		"outside the workspace, ends your turn with no answer: do without, and say what you could not do.",
+	agent.ReadOnly: "This session is read-only: you cannot run commands, list or search directories, or change " +
+		"files. You may open any file of the workspace whose path you know.",
 }
 
 // compose adds what agy must be told besides the message itself.
@@ -92,7 +94,8 @@ func (s *session) compose(message agent.Message) (string, error) {
 	if !message.Repair {
 		notes = append(notes, accessNotes[s.spec.Access])
 		if dir := s.spec.Dirs[0]; slices.Min(folders(s.spec)) != dir { // agy works in the folder that sorts first.
-			notes = append(notes, fmt.Sprintf("Work in %s: run commands there, and take relative paths from there.", dir))
+			notes = append(notes,
+				fmt.Sprintf("Work in %s: run commands there, and take relative paths from there.", dir))
 		}
 	}
 	switch {
@@ -110,10 +113,12 @@ func (s *session) compose(message agent.Message) (string, error) {
 	}
 	if s.schema.InWords() {
 		size := len(s.spec.Schema.Source)
-		return "", fault.New(fault.InvalidSchema, "agy refused the schema, and its %d bytes do not fit after the prompt", size).
+		return "", fault.New(fault.InvalidSchema,
+			"agy refused the schema, and its %d bytes do not fit after the prompt", size).
 			WithHint("Simplify the schema or shorten the prompt: together they may take %d bytes.", maxMessageBytes)
 	}
-	return "", fault.New(fault.InvalidArgument, "the prompt makes a message of %d bytes, which agy would cut", len(content))
+	return "", fault.New(fault.InvalidArgument, "the prompt makes a message of %d bytes, which agy would cut",
+		len(content))
 }
 
 func (s *session) Idle(ctx context.Context) bool {

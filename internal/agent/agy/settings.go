@@ -58,8 +58,10 @@ func readSettings() (settings userSettings, _ error) {
 		err = json.Unmarshal(source, &settings, json.MatchCaseInsensitiveNames(true))
 	}
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return userSettings{}, fault.New(fault.NotAllowed, "the bridge must keep to the user's own rules, but %s cannot be read: %v", settingsPath(), err).
-			WithHint("Ask the user to mend that file. It must be strict JSON, with permissions.allow and permissions.deny as lists of strings.")
+		return userSettings{}, fault.New(fault.NotAllowed,
+			"the bridge must keep to the user's own rules, but %s cannot be read: %v", settingsPath(), err).
+			WithHint("Ask the user to mend that file. It must be strict JSON, " +
+				"with permissions.allow and permissions.deny as lists of strings.")
 	}
 	return settings, nil
 }
@@ -89,7 +91,9 @@ func launchSettings(spec agent.Spec, user permissions) (encoded string, warnings
 		for _, dir := range spec.Readable {
 			rules.Allow = append(rules.Allow, "read_file("+dir+")")
 		}
-		settings.ToolPermission, settings.AllowNonWorkspaceAccess, settings.Permissions = "proceed-in-sandbox", new(false), &rules
+		settings.ToolPermission = "proceed-in-sandbox"
+		settings.AllowNonWorkspaceAccess = new(false)
+		settings.Permissions = &rules
 	}
 	source, _ := json.Marshal(settings, rawjson.Lenient) // These are plain strings.
 	return string(source), warnings

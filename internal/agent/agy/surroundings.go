@@ -21,7 +21,8 @@ type surroundings struct {
 
 func survey(program, settings string, dirs []string) surroundings {
 	s := surroundings{settings: settings}
-	paths := []string{program, settingsPath(), configPath(), homeFile("GEMINI.md"), homeFile("AGENTS.md"), homeFile("config", "mcp_config.json"), homeFile("config", "hooks.json")}
+	paths := []string{program, settingsPath(), configPath(), homeFile("GEMINI.md"),
+		homeFile("AGENTS.md"), homeFile("config", "mcp_config.json"), homeFile("config", "hooks.json")}
 	for _, level := range levels(dirs) {
 		for _, name := range []string{"AGENTS.md", "GEMINI.md", projectConfig} {
 			paths = append(paths, filepath.Join(level, name))
@@ -39,7 +40,8 @@ func survey(program, settings string, dirs []string) surroundings {
 }
 
 func (s surroundings) equal(other surroundings) bool {
-	return !s.partial && s.settings == other.settings && slices.Equal(s.files, other.files) && slices.EqualFunc(s.dirs, other.dirs, os.SameFile)
+	return !s.partial && s.settings == other.settings && slices.Equal(s.files, other.files) &&
+		slices.EqualFunc(s.dirs, other.dirs, os.SameFile)
 }
 
 // describe returns a text that changes when the file does.

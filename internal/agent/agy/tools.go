@@ -46,8 +46,9 @@ func (state *stepState) describe(s *step) {
 
 var (
 	deniedByRule    = agent.Pattern(`(?s)Permission denied for ([\w.-]+\(.*\)|[\w.-]+\(.*)`)
-	deniedOtherwise = agent.Pattern(`(?i)^permission check failed(?: for ([\w.-]+))?|denied by [\w -]*hook|user denied permission`)
-	cancelled       = agent.Pattern(`(?i)\bcancell?ed\b`)
+	deniedOtherwise = agent.Pattern(`(?i)^permission check failed(?: for ([\w.-]+))?|` +
+		`denied by [\w -]*hook|user denied permission`)
+	cancelled = agent.Pattern(`(?i)\bcancell?ed\b`)
 )
 
 // conclude takes in how the tool ended, if this update says. answered says that the turn has its answer already.
@@ -64,7 +65,8 @@ func (state *stepState) conclude(s *step, answered bool) {
 			call.Problem += ", by a hook"
 		}
 	case isCancelled && answered: // agy cancels what is still running when the turn ends.
-	case call.Kind == agent.Command && s.Tool.Output.sandboxError != "": // Even if the step is done, the command never started.
+	// Even if the step is done, the command never started.
+	case call.Kind == agent.Command && s.Tool.Output.sandboxError != "":
 		call.Outcome, call.Problem = agent.Failed, s.Tool.Output.sandboxError
 	case s.State == "ERROR" || problem != "" || isCancelled:
 		call.Outcome, call.Problem = agent.Failed, cmp.Or(problem, "agy gave no reason")
@@ -94,7 +96,9 @@ func (t *steps) toolCalls(denials []denial) []agent.ToolCall {
 		}
 	}
 	for _, d := range denials {
-		explained := slices.ContainsFunc(t.calls, func(state *stepState) bool { return state.neededApproval && d.mayBeOf(state.call) })
+		explained := slices.ContainsFunc(t.calls, func(state *stepState) bool {
+			return state.neededApproval && d.mayBeOf(state.call)
+		})
 		for i, state := range slices.Backward(t.calls) {
 			switch call := &calls[i]; {
 			case !d.mayBeOf(*call):
@@ -124,5 +128,6 @@ func (d denial) mayBeOf(call agent.ToolCall) bool {
 	if d.Action == "unsandboxed" {
 		return call.Kind == agent.Command || call.Kind == agent.Other
 	}
-	return call.Kind == agent.Other || d.Action == permissionOf[call.Kind] || !slices.Contains(knownPermissions, d.Action)
+	return call.Kind == agent.Other || d.Action == permissionOf[call.Kind] ||
+		!slices.Contains(knownPermissions, d.Action)
 }

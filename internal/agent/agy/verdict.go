@@ -15,7 +15,8 @@ import (
 
 // judge is the one place that decides what became of a turn.
 func (e *evidence) judge() agent.Turn {
-	turn := agent.Turn{Tools: e.tools(), Usage: e.usage(), Conversation: cmp.Or(e.wanted, e.conversation), Warnings: slices.Clone(e.stderr.warnings)}
+	turn := agent.Turn{Tools: e.tools(), Usage: e.usage(), Conversation: cmp.Or(e.wanted, e.conversation),
+		Warnings: slices.Clone(e.stderr.warnings)}
 	turn.UnknownSteps = e.sawUnknownStep
 	if fault.CodeOf(e.abandoned) == fault.OutputTooLarge {
 		turn.Err = e.abandoned
@@ -51,7 +52,8 @@ func (e *evidence) failure(turn agent.Turn) error {
 	hasAnswer := turn.Reply.Structured != nil || strings.TrimSpace(turn.Reply.Text) != ""
 	switch breaches := e.breaches(turn.Tools); {
 	case e.wrongConversation():
-		return fault.New(fault.ConversationNotFound, "agy does not know the conversation %q, and began a new one", e.wanted)
+		return fault.New(fault.ConversationNotFound, "agy does not know the conversation %q, and began a new one",
+			e.wanted)
 	case breaches != nil:
 		return fault.New(fault.NotAllowed, "agy broke the rules of a read-only call: %s", text.List(breaches)).
 			WithHint("Ask the user to see what that changed, and run `agy-bridge doctor --live`.")
@@ -95,7 +97,8 @@ func (e *evidence) timeout() error {
 
 // filterNotice matches the text that takes an answer's place when Google blocks a request.
 // It must open the text or close it, since an answer may quote it.
-var filterNotice = agent.Pattern(`^\s*(` + blocked + `|The prompt could not be submitted\.)|` + blocked + advice + `\s*$`)
+var filterNotice = agent.Pattern(`^\s*(` + blocked + `|The prompt could not be submitted\.)|` +
+	blocked + advice + `\s*$`)
 
 const (
 	blocked = `This request was blocked by Gemini['’]s filters\.`
@@ -123,18 +126,23 @@ func (e *evidence) breaches(tools []agent.ToolCall) (found []string) {
 // caveats are what the caller should know about a turn that counts.
 func (e *evidence) caveats(turn agent.Turn) (caveats []string) {
 	if e.result.Error != "" || e.result.Status != "SUCCESS" {
-		caveats = append(caveats, "agy finished this turn, but also reported an earlier error: "+text.Line(cmp.Or(e.resultError(), "it gave no text"), 300))
+		caveats = append(caveats, "agy finished this turn, but also reported an earlier "+
+			"error: "+text.Line(cmp.Or(e.resultError(), "it gave no text"), 300))
 	}
 	if warning := agent.UnfinishedWarning(turn.Tools); warning != "" {
 		caveats = append(caveats, warning)
 	} else if e.stderr.backgroundTasks && len(e.stderr.warnings) == 0 {
 		caveats = append(caveats, "agy waited for a background task, which the answer may not cover")
 	}
-	if i := slices.IndexFunc(turn.Tools, func(call agent.ToolCall) bool { return misconfigured().MatchString(call.Problem) }); i >= 0 {
-		caveats = append(caveats, "no command could run: "+text.Line(turn.Tools[i].Problem, 300))
+	for _, call := range turn.Tools {
+		if misconfigured().MatchString(call.Problem) {
+			caveats = append(caveats, "no command could run: "+text.Line(call.Problem, 300))
+			break
+		}
 	}
 	if e.steps.endedLate {
-		caveats = append(caveats, "a background task ended after the answer was given, so the answer does not cover how that went")
+		caveats = append(caveats,
+			"a background task ended after the answer was given, so the answer does not cover how that went")
 	}
 	return caveats
 }
@@ -191,7 +199,8 @@ func isInterrupt(said string) bool {
 }
 
 func (e *evidence) endedInError() bool {
-	if e.result == nil || e.stderr.agyError != nil || e.steps.ending == inError || e.stderr.truncated && !e.steps.finished {
+	if e.result == nil || e.stderr.agyError != nil || e.steps.ending == inError ||
+		e.stderr.truncated && !e.steps.finished {
 		return true
 	}
 	return (e.result.Status != "SUCCESS" || e.result.FinishedReason != "" || e.exit != 0) && !e.errorIsLeftOver()
@@ -205,11 +214,14 @@ func (e *evidence) errorIsLeftOver() bool {
 		return false
 	}
 	// Text that was cut off ends like any other. Only an answer after the error's own step shows a recovery.
-	if strings.Contains(e.resultError(), tokenLimit) && (e.opening || e.wasClean) && !e.steps.sawError && !e.steps.finished {
+	if strings.Contains(e.resultError(), tokenLimit) && (e.opening || e.wasClean) &&
+		!e.steps.sawError && !e.steps.finished {
 		return false
 	}
-	return e.result.Status == "ERROR" && (e.result.FinishedReason == "" || e.result.FinishedReason == "error") && (e.exit == 0 || e.exit == 3) &&
-		e.steps.ending == answered
+	if e.result.FinishedReason != "" && e.result.FinishedReason != "error" || e.exit != 0 && e.exit != 3 {
+		return false
+	}
+	return e.result.Status == "ERROR" && e.steps.ending == answered
 }
 
 // response is the result's text, unless that is blank or has another turn's text in it.
@@ -235,7 +247,8 @@ func (e *evidence) reply() string {
 	switch {
 	case strings.TrimSpace(after) == "":
 		return ""
-	case response == "" && t.ending != answered && (!e.foreignText || !t.textIsClosed): // Nothing shows that the text is whole.
+	// Nothing shows that the text is whole.
+	case response == "" && t.ending != answered && (!e.foreignText || !t.textIsClosed):
 		return ""
 	case hasNarration && response != "" && t.narration > 0:
 		return rest

@@ -74,14 +74,17 @@ func (b *backend) startClient(ctx context.Context, spec agent.Spec) (*client, er
 	b.mu.Lock()
 	c := &client{keys: slices.Clone(b.providerKeys)}
 	b.mu.Unlock()
-	c.env = append(agent.Environment(os.Environ(), slices.Concat(b.KeepEnv, c.keys, []string{"CODEX_*", "OPENAI_*"})), "LOG_FORMAT=json")
+	c.env = append(agent.Environment(os.Environ(), slices.Concat(b.KeepEnv, c.keys, []string{"CODEX_*", "OPENAI_*"})),
+		"LOG_FORMAT=json")
 	forCommands := agent.Environment(os.Environ(), b.KeepEnv)
 	for _, entry := range os.Environ() {
-		if name, _, _ := strings.Cut(entry, "="); slices.Contains(c.env, entry) && !slices.Contains(forCommands, entry) {
+		if name, _, _ := strings.Cut(entry, "="); slices.Contains(c.env, entry) &&
+			!slices.Contains(forCommands, entry) {
 			c.keys = append(c.keys, name)
 		}
 	}
-	launch := proc.Spec{Path: program, Args: []string{"app-server"}, Dir: spec.Dirs[0], Env: c.env, OnStderr: c.readStderr}
+	launch := proc.Spec{Path: program, Args: []string{"app-server"}, Dir: spec.Dirs[0], Env: c.env,
+		OnStderr: c.readStderr}
 	if os.Getenv(apiKeyVariable) != "" {
 		launch.Args = append(launch.Args, "-c", `cli_auth_credentials_store="ephemeral"`)
 	}
@@ -177,7 +180,8 @@ func (c *client) explainExit(ctx context.Context) error {
 	defer c.mu.Unlock()
 	switch postmortem := c.excerpt.Postmortem(status); {
 	case status == 127:
-		return fault.New(fault.AgyNotFound, "Codex cannot be started%s", postmortem).WithHint("Ask the user to reinstall Codex. Its npm launcher needs node on PATH.")
+		return fault.New(fault.AgyNotFound, "Codex cannot be started%s", postmortem).
+			WithHint("Ask the user to reinstall Codex. Its npm launcher needs node on PATH.")
 	case c.lastID == 1 && (status == 0 || status == 2 || strings.Contains(postmortem, "unrecognized")):
 		return unsupported("Codex does not speak the app-server protocol%s", postmortem)
 	default:
@@ -187,7 +191,8 @@ func (c *client) explainExit(ctx context.Context) error {
 
 // greet makes the handshake, and signs in if there is a key for that.
 func (c *client) greet(ctx context.Context, clock *agent.Clock) error {
-	if err := c.call(ctx, clock, "initialize", object{"clientInfo": object{"name": "agy-bridge", "version": agent.Version()}}, nil); err != nil {
+	if err := c.call(ctx, clock, "initialize",
+		object{"clientInfo": object{"name": "agy-bridge", "version": agent.Version()}}, nil); err != nil {
 		return err
 	}
 	c.Send(object{"method": "initialized"})

@@ -32,7 +32,8 @@ func New(o agent.Options) agent.Backend { return &backend{Options: o} }
 
 func (b *backend) Traits() agent.Traits {
 	// Codex takes 1,048,576 characters, and the rest is for a schema in words.
-	return agent.Traits{Name: "codex", MaxMessageBytes: 780_000, Settings: []string{home(), filepath.Join(home(), "config.toml")}}
+	return agent.Traits{Name: "codex", MaxMessageBytes: 780_000,
+		Settings: []string{home(), filepath.Join(home(), "config.toml")}}
 }
 
 // home is Codex's own folder.
@@ -45,7 +46,8 @@ func home() string {
 func (b *backend) Program(context.Context) (string, error) {
 	path, err := agent.LookPath(cmp.Or(b.Options.Program, "codex"))
 	if err != nil {
-		return "", fault.New(fault.AgyNotFound, "cannot find Codex: %v", err).WithHint("Ask the user to install the Codex CLI, or point CODEX_PATH at it.")
+		return "", fault.New(fault.AgyNotFound, "cannot find Codex: %v", err).
+			WithHint("Ask the user to install the Codex CLI, or point CODEX_PATH at it.")
 	}
 	return path, nil
 }
@@ -55,7 +57,8 @@ func (b *backend) Check(spec agent.Spec) error {
 	case spec.Agent != "":
 		return fault.BadArgument("agent", "names one of agy's custom agents, and Codex has none")
 	case spec.Mode == agent.PlanMode:
-		return fault.BadArgument("mode", "cannot be plan with Codex").WithHint("Pass `readOnly: true`, and ask for a plan.")
+		return fault.BadArgument("mode", "cannot be plan with Codex").
+			WithHint("Pass `readOnly: true`, and ask for a plan.")
 	}
 	return nil
 }

@@ -25,12 +25,15 @@ var (
 	plainKeywords = strings.Fields(`type title description enum const required pattern format
 		minimum maximum exclusiveMinimum exclusiveMaximum multipleOf minItems maxItems`)
 	// wordKeywords are refused, and move into the description.
-	wordKeywords = strings.Fields(`minLength maxLength uniqueItems contains minContains maxContains propertyNames maxProperties not`)
+	wordKeywords = strings.Fields(`minLength maxLength uniqueItems contains minContains maxContains
+		propertyNames maxProperties not`)
 	// wideningKeywords can call for further properties, so they can move only where an object is closed already.
-	wideningKeywords = strings.Fields(`allOf if then else dependencies dependentRequired dependentSchemas minProperties unevaluatedProperties`)
+	wideningKeywords = strings.Fields(`allOf if then else dependencies dependentRequired dependentSchemas
+		minProperties unevaluatedProperties`)
 	// With one of these, the schema cannot be strict at all.
-	barredKeywords = strings.Fields(`patternProperties prefixItems additionalItems unevaluatedItems $dynamicRef $recursiveRef $anchor`)
-	formats        = strings.Fields(`date-time time date duration email hostname ipv4 ipv6 uuid`)
+	barredKeywords = strings.Fields(`patternProperties prefixItems additionalItems unevaluatedItems
+		$dynamicRef $recursiveRef $anchor`)
+	formats = strings.Fields(`date-time time date duration email hostname ipv4 ipv6 uuid`)
 
 	lookAround = agent.Pattern(`\(\?<?[=!]|\\[1-9]`)
 	hugeNumber = agent.Pattern(`(^|[\[,])-?\d{19}`) // An integer past 64 bits fails the whole request.
@@ -90,7 +93,8 @@ func (s *strictener) schema(source jsontext.Value, depth int, isRoot bool) jsont
 		case slices.Contains(plainKeywords, m.Name):
 			kept = append(kept, m)
 		case slices.Contains(wideningKeywords, m.Name):
-			s.require(isClosed || original.Get("type") != nil && !hasType(original, "object") && !hasType(original, "array"))
+			s.require(isClosed ||
+				original.Get("type") != nil && !hasType(original, "object") && !hasType(original, "array"))
 			moved = append(moved, m)
 		default: // The rest are annotations, which strict mode does not know.
 			s.require(!slices.Contains(barredKeywords, m.Name) && (m.Name != "$id" || isRoot))
@@ -121,11 +125,13 @@ func (s *strictener) complete(kept, original rawjson.Object, depth int) rawjson.
 	properties, required := rawjson.Members(kept.Get("properties")), rawjson.Elements(kept.Get("required"))
 	others := string(original.Get("additionalProperties"))
 	s.properties += len(properties)
-	s.require(depth < maxDepth && len(required) == len(properties) && (others == "false" || others == "" && len(properties) > 0))
+	s.require(depth < maxDepth && len(required) == len(properties) &&
+		(others == "false" || others == "" && len(properties) > 0))
 	for _, name := range required {
 		s.require(properties.Get(rawjson.Unquote(name)) != nil)
 	}
-	return kept.With("properties", properties.JSON()).With("required", rawjson.Array(required...)).With("additionalProperties", jsontext.Value("false"))
+	return kept.With("properties", properties.JSON()).With("required", rawjson.Array(required...)).
+		With("additionalProperties", jsontext.Value("false"))
 }
 
 func (s *strictener) each(named jsontext.Value, depth int) jsontext.Value {
@@ -154,10 +160,12 @@ func hasType(schema rawjson.Object, name string) bool {
 
 // typesOf returns a "type" that covers these values.
 func typesOf(values []jsontext.Value) jsontext.Value {
-	names := map[jsontext.Kind]string{'"': "string", '0': "number", 't': "boolean", 'f': "boolean", 'n': "null", '{': "object", '[': "array"}
+	names := map[jsontext.Kind]string{'"': "string", '0': "number", 't': "boolean", 'f': "boolean",
+		'n': "null", '{': "object", '[': "array"}
 	var types []jsontext.Value
 	for _, value := range values {
-		if name := rawjson.Quote(names[value.Kind()]); !slices.ContainsFunc(types, func(t jsontext.Value) bool { return string(t) == string(name) }) {
+		if name := rawjson.Quote(names[value.Kind()]); !slices.ContainsFunc(types,
+			func(t jsontext.Value) bool { return string(t) == string(name) }) {
 			types = append(types, name)
 		}
 	}

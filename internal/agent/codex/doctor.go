@@ -25,16 +25,19 @@ func (b *backend) Diagnose(ctx context.Context) (report agent.Report) {
 	}
 	report = report.Add(agent.Fine, "codex", path, "")
 	dir := filepath.Dir(path) // No project's configuration is there.
-	switch out, err := agent.Output(ctx, proc.Spec{Path: path, Args: []string{"--version"}, Dir: dir, Env: agent.Environment(os.Environ(), nil)}); {
+	switch out, err := agent.Output(ctx,
+		proc.Spec{Path: path, Args: []string{"--version"}, Dir: dir, Env: agent.Environment(os.Environ(), nil)}); {
 	case err != nil:
 		return report.Add(agent.Broken, "version", err.Error(), "Reinstall Codex.")
 	case strings.HasSuffix(strings.TrimSpace(out), " "+testedVersion):
 		report = report.Add(agent.Fine, "version", text.Line(out, 100), "")
 	default:
-		report = report.Add(agent.Caution, "version", text.Line(out, 100)+", but agy-bridge was tested with "+testedVersion, "Confirm it with `agy-bridge doctor --live`.")
+		report = report.Add(agent.Caution, "version", text.Line(out,
+			100)+", but agy-bridge was tested with "+testedVersion, "Confirm it with `agy-bridge doctor --live`.")
 	}
 
-	s, clock := &session{backend: b, spec: agent.Spec{Dirs: []string{dir}, Access: agent.ReadOnly}}, agent.NewClock(agent.ProbeTimeout)
+	s, clock := &session{backend: b,
+		spec: agent.Spec{Dirs: []string{dir}, Access: agent.ReadOnly}}, agent.NewClock(agent.ProbeTimeout)
 	clock.Start()
 	if s.client, err = b.startClient(ctx, s.spec); err != nil {
 		return report.AddError(agent.Broken, "protocol", err)
@@ -69,7 +72,8 @@ func (c *client) examineAccount(ctx context.Context, clock *agent.Clock) (report
 	case kind == "apiKey":
 		report = report.Add(agent.Fine, "sign-in", "an API key, which this check does not try", "")
 	default:
-		report = report.Add(agent.Caution, "sign-in", "ChatGPT. OpenAI recommends an API key for programs, and forbids this route for commercial or hosted services", "Set CODEX_API_KEY.")
+		report = report.Add(agent.Caution, "sign-in", "ChatGPT. OpenAI recommends an API key for programs, "+
+			"and forbids this route for commercial or hosted services", "Set CODEX_API_KEY.")
 	}
 
 	var models struct {
@@ -88,7 +92,8 @@ func (c *client) examineAccount(ctx context.Context, clock *agent.Clock) (report
 	if kind == "chatgpt" && c.call(ctx, clock, "account/rateLimits/read", nil, &quota) == nil {
 		for _, w := range []*window{quota.RateLimits.Primary, quota.RateLimits.Secondary} {
 			if w != nil {
-				report = report.Add(agent.Fine, "quota", fmt.Sprintf("%.0f%% left, resets %s", 100-w.UsedPercent, time.Unix(w.ResetsAt, 0).UTC().Format(time.RFC3339)), "")
+				report = report.Add(agent.Fine, "quota", fmt.Sprintf("%.0f%% left, resets %s",
+					100-w.UsedPercent, time.Unix(w.ResetsAt, 0).UTC().Format(time.RFC3339)), "")
 			}
 		}
 	}

@@ -91,7 +91,8 @@ type window struct {
 // toolKinds names the items that are tool calls.
 var toolKinds = map[string]agent.Kind{
 	"commandExecution": agent.Command, "fileChange": agent.Write, "webSearch": agent.WebSearch, "imageView": agent.Read,
-	"mcpToolCall": agent.Other, "dynamicToolCall": agent.Other, "collabAgentToolCall": agent.Other, "imageGeneration": agent.Other,
+	"mcpToolCall": agent.Other, "dynamicToolCall": agent.Other, "collabAgentToolCall": agent.Other,
+	"imageGeneration": agent.Other,
 }
 
 // harmlessItems are the other items that we know, none of which changes anything.
@@ -214,8 +215,10 @@ func (e *evidence) addItem(it item, completed bool) {
 			e.answer = ""
 		case it.Phase == "partial_answer":
 			e.answer, e.partial = "", append(e.partial, it.Text)
-		case it.Phase == "final_answer" || it.Phase == "": // Commentary is forced into the schema too, so it can be valid and wrong.
-			e.answer, e.answeredAfter, e.saysFinal = text.Paragraphs(append(e.partial, it.Text)...), e.responses, it.Phase != ""
+		// Commentary is forced into the schema too, so it can be valid and wrong.
+		case it.Phase == "final_answer" || it.Phase == "":
+			e.answer, e.answeredAfter, e.saysFinal = text.Paragraphs(append(e.partial, it.Text)...),
+				e.responses, it.Phase != ""
 		}
 	}
 	if it.Type == "contextCompaction" && completed { // It takes a model response that is no part of the work.
@@ -242,7 +245,8 @@ func (e *evidence) addItem(it item, completed bool) {
 	case call.ExitCode != nil && *call.ExitCode >= 0 || (it.Status == "completed" || it.Status == "") && problem == "":
 		call.Outcome = agent.Succeeded
 	default:
-		call.Outcome, call.Problem = agent.Failed, text.Clip(cmp.Or(problem, "Codex gave no reason"), agent.MaxDetailBytes)
+		call.Outcome, call.Problem = agent.Failed, text.Clip(cmp.Or(problem, "Codex gave no reason"),
+			agent.MaxDetailBytes)
 	}
 	e.tools[i] = call
 	output := rawjson.Excerpt(it.Output, agent.MaxDetailBytes) + rawjson.Excerpt(it.Result, agent.MaxDetailBytes)
@@ -271,6 +275,7 @@ func (it item) toolCall(kind agent.Kind) agent.ToolCall {
 	if match := inShell().FindStringSubmatch(it.Command); match != nil {
 		it.Command = cmp.Or(match[1:]...)
 	}
-	call.Target = text.Clip(cmp.Or(it.Command, it.Query, strings.Join(call.Paths, ", "), strings.Trim(it.Server+" "+it.Tool, " ")), agent.MaxDetailBytes)
+	call.Target = text.Clip(cmp.Or(it.Command, it.Query, strings.Join(call.Paths, ", "),
+		strings.Trim(it.Server+" "+it.Tool, " ")), agent.MaxDetailBytes)
 	return call
 }

@@ -65,7 +65,8 @@ func (c *client) checkSandbox(ctx context.Context, clock *agent.Clock) error {
 		ExitCode *int   `json:"exitCode"`
 		Stderr   string `json:"stderr"`
 	}
-	err := c.call(ctx, clock, "command/exec", object{"command": command, "sandboxPolicy": object{"type": "readOnly"}}, &reply)
+	err := c.call(ctx, clock, "command/exec", object{"command": command, "sandboxPolicy": object{"type": "readOnly"}},
+		&reply)
 	switch {
 	case err != nil:
 		return err
@@ -78,7 +79,8 @@ func (c *client) checkSandbox(ctx context.Context, clock *agent.Clock) error {
 }
 
 func sandboxError(cause string) error {
-	return fault.New(fault.ToolsFailed, "Codex's sandbox cannot start, so the prompt was not sent: %s", text.Line(cause, 1000)).
+	return fault.New(fault.ToolsFailed, "Codex's sandbox cannot start, so the prompt was not sent: %s",
+		text.Line(cause, 1000)).
 		WithHint("Ask the user to enable unprivileged user namespaces, or mend what the message names.")
 }
 
@@ -146,8 +148,9 @@ func newPolicy(spec agent.Spec, user userConfig, keys []string) policy {
 		servers[name] = object{"enabled": false}
 	}
 	maps.Copy(config, object{
-		"default_permissions":                    p.profile,
-		"permissions":                            object{p.profile: object{"extends": base, "network": object{"enabled": false}, "filesystem": files}},
+		"default_permissions": p.profile,
+		"permissions": object{p.profile: object{"extends": base,
+			"network": object{"enabled": false}, "filesystem": files}},
 		"sandbox_workspace_write.writable_roots": []string{},
 		// All of these run on the host, or bring MCP servers of their own.
 		"features.hooks": false, "notify": []string{}, "features.plugins": false, "features.apps": false,
@@ -160,7 +163,8 @@ func newPolicy(spec agent.Spec, user userConfig, keys []string) policy {
 // too, so it is done only when there is a .codex.
 func (p *policy) distrustProject(config object, user userConfig) {
 	levels := paths.UpToGitRoot(p.spec.Dirs[0])
-	if slices.ContainsFunc(user.RootMarkers, func(marker string) bool { return marker != ".git" }) { // The project may then start anywhere.
+	// The project may then start anywhere.
+	if slices.ContainsFunc(user.RootMarkers, func(marker string) bool { return marker != ".git" }) {
 		levels = paths.Ancestors(p.spec.Dirs[0])
 	}
 	if !slices.ContainsFunc(levels, func(level string) bool {
@@ -176,7 +180,8 @@ func (p *policy) distrustProject(config object, user userConfig) {
 	}
 	config["projects"] = projects
 	if slices.ContainsFunc(levels, func(level string) bool { return paths.Exists(filepath.Join(level, "AGENTS.md")) }) {
-		p.warnings = []string{"the workspace's .codex could widen the sandbox, so Codex was told to ignore it, and with it AGENTS.md; put what it needs in the prompt"}
+		p.warnings = []string{"the workspace's .codex could widen the sandbox, so Codex was told to ignore it, " +
+			"and with it AGENTS.md; put what it needs in the prompt"}
 	}
 }
 
@@ -192,11 +197,13 @@ func buildCaches() (dirs []string) {
 		_ = os.MkdirAll(goCache, 0o700) // Go cannot build without it, and the sandbox could not make it.
 	}
 	for _, dir := range []string{
-		goCache, cmp.Or(os.Getenv("PIP_CACHE_DIR"), filepath.Join(cache, "pip")), cmp.Or(os.Getenv("UV_CACHE_DIR"), filepath.Join(cache, "uv")),
+		goCache, cmp.Or(os.Getenv("PIP_CACHE_DIR"), filepath.Join(cache, "pip")),
+		cmp.Or(os.Getenv("UV_CACHE_DIR"), filepath.Join(cache, "uv")),
 		cmp.Or(os.Getenv("CCACHE_DIR"), filepath.Join(cache, "ccache")), filepath.Join(user, ".ccache"),
 	} {
 		resolved, err := paths.ResolveDir(dir)
-		if filepath.IsAbs(dir) && err == nil && !paths.HoldsHome(resolved) && !paths.Holds(resolved, paths.Resolve(cache)) {
+		if filepath.IsAbs(dir) && err == nil && !paths.HoldsHome(resolved) &&
+			!paths.Holds(resolved, paths.Resolve(cache)) {
 			dirs = append(dirs, resolved)
 		}
 	}
@@ -221,12 +228,14 @@ type threadReply struct {
 	} `json:"activePermissionProfile"`
 }
 
-var sandboxTypes = map[agent.Access]string{agent.Sandboxed: "workspaceWrite", agent.ReadOnly: "readOnly", agent.Unrestricted: "dangerFullAccess"}
+var sandboxTypes = map[agent.Access]string{agent.Sandboxed: "workspaceWrite", agent.ReadOnly: "readOnly",
+	agent.Unrestricted: "dangerFullAccess"}
 
 // verify fails unless Codex reports the policy that we asked for. It ignores a parameter that it does not know.
 func (p policy) verify(got threadReply) error {
 	differs := func(what, value string) error {
-		return unsupported("Codex reports %s %q, which is not what this call allows, so the prompt was not sent", what, value)
+		return unsupported("Codex reports %s %q, which is not what this call allows, so the prompt was not sent",
+			what, value)
 	}
 	for _, root := range got.Sandbox.WritableRoots {
 		if !slices.Contains(append(p.writable, p.spec.Dirs[0]), paths.Resolve(root)) {

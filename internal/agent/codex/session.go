@@ -88,7 +88,9 @@ func (s *session) connect(ctx context.Context, clock *agent.Clock) (userConfig, 
 		}
 		user, err := s.client.readConfig(ctx, clock, s.spec)
 		withheld := slices.DeleteFunc(user.providerKeys(), func(name string) bool {
-			return os.Getenv(name) == "" || slices.ContainsFunc(s.client.env, func(entry string) bool { return strings.HasPrefix(entry, name+"=") })
+			return os.Getenv(name) == "" || slices.ContainsFunc(s.client.env, func(entry string) bool {
+				return strings.HasPrefix(entry, name+"=")
+			})
 		})
 		if err != nil || len(withheld) == 0 || restarted {
 			return user, err
@@ -120,7 +122,8 @@ func (s *session) run(ctx context.Context, clock *agent.Clock, message agent.Mes
 		}
 	}
 	clock.Start()
-	params := object{"threadId": s.thread, "input": []object{{"type": "text", "text": message.Join(s.schema.Note(message))}}}
+	params := object{"threadId": s.thread,
+		"input": []object{{"type": "text", "text": message.Join(s.schema.Note(message))}}}
 	if s.spec.Effort != "" {
 		params["effort"] = s.spec.Effort
 	}

@@ -18,10 +18,13 @@ import (
 
 // judge is the one place that decides what became of a turn.
 func (e *evidence) judge() agent.Turn {
-	turn := agent.Turn{Tools: slices.Concat(e.tools, unstartedTools(e.toolErrors)), Usage: e.usage, Warnings: e.warnings, Compacted: e.compacted, UnknownSteps: e.sawUnknownItem}
+	turn := agent.Turn{Tools: slices.Concat(e.tools, unstartedTools(e.toolErrors)), Usage: e.usage,
+		Warnings: e.warnings, Compacted: e.compacted, UnknownSteps: e.sawUnknownItem}
 	turn.Err = e.failure(turn.Tools)
-	// Only a tool call makes Codex ask the model again, and it shows no item for a command that its sandbox refuses at once.
-	hidTool := len(turn.Tools) == 0 && (e.responses > 1 || e.responses == 1 && turn.Err != nil && fault.CodeOf(turn.Err) != fault.NoAnswer)
+	// Only a tool call makes Codex ask the model again, and it shows no item for a
+	// command that its sandbox refuses at once.
+	hidTool := len(turn.Tools) == 0 &&
+		(e.responses > 1 || e.responses == 1 && turn.Err != nil && fault.CodeOf(turn.Err) != fault.NoAnswer)
 	if turn.Err == nil {
 		turn.Text, turn.Reply = e.answer, answer.Reply{Text: e.answer}
 		turn.Warnings = append(turn.Warnings, e.caveats(turn.Tools, hidTool)...)
@@ -53,7 +56,8 @@ func (e *evidence) failure(tools []agent.ToolCall) error {
 		return e.end.Error.explain(e.limits)
 	case e.end.Status != "completed":
 		return unsupported("Codex ended the turn as %q", e.end.Status)
-	case strings.TrimSpace(e.answer) == "" || e.responses > e.answeredAfter+1: // A later response means that a tool ran after the answer.
+	// A later response means that a tool ran after the answer.
+	case strings.TrimSpace(e.answer) == "" || e.responses > e.answeredAfter+1:
 		return agent.NoAnswer("Codex", tools, "")
 	default:
 		return nil
@@ -65,10 +69,12 @@ func (e *evidence) caveats(tools []agent.ToolCall, hidTool bool) (caveats []stri
 		caveats = append(caveats, warning)
 	}
 	if hidTool {
-		caveats = append(caveats, "Codex seems to have tried a tool but shows none, as when its sandbox refuses a command; the answer may rest on nothing")
+		caveats = append(caveats, "Codex seems to have tried a tool but shows none, "+
+			"as when its sandbox refuses a command; the answer may rest on nothing")
 	}
 	if e.responses == 0 && !e.saysFinal {
-		caveats = append(caveats, "this model provider marks no message as final and reports no usage, so a forecast before a refused command could pass for the answer")
+		caveats = append(caveats, "this model provider marks no message as final and reports no usage, "+
+			"so a forecast before a refused command could pass for the answer")
 	}
 	return caveats
 }
@@ -91,7 +97,8 @@ func unstartedTools(errors []string) (calls []agent.ToolCall) {
 // refusedSchema reports whether the model's API would not take the schema, so that nothing has run.
 func (e *evidence) refusedSchema() bool {
 	return e.stopped == nil && e.end.Status == "failed" && e.responses == 0 && len(e.byID) == 0 && !e.sawUnknownItem &&
-		(strings.Contains(e.end.Error.Message, "invalid_json_schema") || strings.Contains(e.end.Error.Message, "text.format"))
+		(strings.Contains(e.end.Error.Message, "invalid_json_schema") ||
+			strings.Contains(e.end.Error.Message, "text.format"))
 }
 
 type turnError struct {
@@ -109,18 +116,22 @@ const (
 var causes = agent.Causes{
 	{Status: `usageLimitExceeded|\w+SpendLimitExceeded|sessionBudgetExceeded`, Code: fault.QuotaExhausted},
 	{Status: `unauthorized|\w+ 401`, Code: fault.Unauthenticated, Hint: signInHint},
-	{Status: `\w+ 403`, Code: fault.AgyFailed, Hint: "Ask the user to check the OpenAI account or project. This is not about the task."},
+	{Status: `\w+ 403`, Code: fault.AgyFailed,
+		Hint: "Ask the user to check the OpenAI account or project. This is not about the task."},
 	{Status: `\w+ 407`, Code: fault.AgyFailed, Hint: "Ask the user to check the proxy and its credentials."},
 	{Status: `modelNotFound`, Code: fault.InvalidArgument, Hint: agent.ModelHint},
 	{Status: `contextWindowExceeded`, Code: fault.AgyFailed, Hint: "Start a new conversation, with less to read."},
 	{Status: `cyberPolicy|bioPolicy|misalignmentPolicyViolation`, Code: fault.AgyFailed, Hint: blockedHint},
 	{Status: `flexUnavailable|policyCapacityUnavailable`, Code: fault.Unavailable},
-	{Status: `rateLimitExceeded|internalServerError|serverOverloaded|(httpConnectionFailed|response\w+)( (408|429|5\d\d))?`, Code: fault.Unavailable},
+	{Status: `rateLimitExceeded|internalServerError|serverOverloaded|` +
+		`(httpConnectionFailed|response\w+)( (408|429|5\d\d))?`, Code: fault.Unavailable},
 	{Text: `max_output_tokens`, Code: fault.OutputTooLarge},
 	{Text: `content_filter`, Code: fault.AgyFailed, Hint: blockedHint},
 	{Text: `stream disconnected before completion`, Code: fault.Unavailable},
-	{Text: `Missing environment variable`, Code: fault.Unauthenticated, Hint: "Ask the user to set that variable for agy-bridge."},
-	{Text: `model_not_found|model\b.*\b(not supported|does not exist)|reasoning\.effort`, Code: fault.InvalidArgument, Hint: agent.ModelHint},
+	{Text: `Missing environment variable`, Code: fault.Unauthenticated,
+		Hint: "Ask the user to set that variable for agy-bridge."},
+	{Text: `model_not_found|model\b.*\b(not supported|does not exist)|reasoning\.effort`,
+		Code: fault.InvalidArgument, Hint: agent.ModelHint},
 }
 
 func (t turnError) explain(limits rateLimits) error {
@@ -158,7 +169,8 @@ func (r *rpcError) explain(method string) error {
 	case says("no rollout found", "invalid session id", "invalid thread id"):
 		return fault.New(fault.ConversationNotFound, "%s", message)
 	case says("already has an active writer"):
-		return fault.New(fault.Busy, "%s", message).WithHint("Nothing ran. Try again when the other Codex has left this conversation.")
+		return fault.New(fault.Busy, "%s", message).
+			WithHint("Nothing ran. Try again when the other Codex has left this conversation.")
 	case says("bwrap", "sandbox") && method == "command/exec" && !says("Invalid request") || says("bwrap:"):
 		return sandboxError(r.Message)
 	case r.Code == -32601 || says("Invalid request", "unknown variant", "unknown field", "missing field"):

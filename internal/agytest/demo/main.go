@@ -19,9 +19,10 @@ import (
 
 const (
 	prompt = "How risky is this change?"
-	schema = `{"type":"object","properties":{"risk":{"enum":["low","high"]},"files":{"type":"integer"}},"required":["risk","files"]}`
-	wrong  = `{"risk":"medium","files":"three"}`
-	right  = `{"risk":"high","files":3}`
+	schema = `{"type":"object","properties":{"risk":{"enum":["low","high"]},"files":{"type":"integer"}},` +
+		`"required":["risk","files"]}`
+	wrong = `{"risk":"medium","files":"three"}`
+	right = `{"risk":"high","files":3}`
 )
 
 func main() {
@@ -38,19 +39,23 @@ func demo(ctx context.Context) error {
 	defer os.RemoveAll(dir)
 	workspace := agytest.Workspace(filepath.Join(dir, "project"))
 	script := agytest.Turns(agytest.Finishes(wrong), agytest.Finishes(right))
-	if err := errors.Join(agytest.Build(dir, false), os.Mkdir(string(workspace), 0o700), workspace.Save(script)); err != nil {
+	if err := errors.Join(agytest.Build(dir, false), os.Mkdir(string(workspace), 0o700),
+		workspace.Save(script)); err != nil {
 		return err
 	}
 
 	fmt.Println("The server and the MCP call are real. agy is a scripted stand-in: no model is asked.")
-	server := exec.Command(filepath.Join(dir, "agy-bridge"), "--agy", filepath.Join(dir, "agy"), "--state-dir", filepath.Join(dir, "state"))
-	session, err := mcp.NewClient(&mcp.Implementation{Name: "demo"}, nil).Connect(ctx, &mcp.CommandTransport{Command: server}, nil)
+	server := exec.Command(filepath.Join(dir, "agy-bridge"), "--agy", filepath.Join(dir, "agy"),
+		"--state-dir", filepath.Join(dir, "state"))
+	session, err := mcp.NewClient(&mcp.Implementation{Name: "demo"}, nil).Connect(ctx,
+		&mcp.CommandTransport{Command: server}, nil)
 	if err != nil {
 		return err
 	}
 	defer session.Close()
 	reply, err := session.CallTool(ctx, &mcp.CallToolParams{
-		Name: "cli", Arguments: map[string]any{"prompt": prompt, "cwd": workspace, "jsonSchema": json.RawMessage(schema)},
+		Name: "cli", Arguments: map[string]any{"prompt": prompt, "cwd": workspace,
+			"jsonSchema": json.RawMessage(schema)},
 	})
 	if err != nil {
 		return err

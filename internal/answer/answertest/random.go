@@ -25,7 +25,8 @@ func RandomValue(r *rand.Rand, depth int) any {
 		}
 		return array
 	default:
-		return Pick[any](r, nil, true, 1, 2, -2.5, "", "a", "xa", "a b", "] [1,2]", `} {"a":1}`, "```json\n{}\n```", "```")
+		return Pick[any](r, nil, true, 1, 2, -2.5, "", "a", "xa", "a b", "] [1,2]", `} {"a":1}`,
+			"```json\n{}\n```", "```")
 	}
 }
 
@@ -56,7 +57,8 @@ func randomSchema(r *rand.Rand, depth int, inside bool) fields {
 		case 6, 7:
 			schema["properties"] = fields{"a": part(), Pick(r, "value", "enum", "b"): part()}
 		case 8:
-			schema[Pick(r, "items", "additionalProperties", "propertyNames", "unevaluatedProperties", "unevaluatedItems")] = part()
+			schema[Pick(r, "items", "additionalProperties", "propertyNames", "unevaluatedProperties",
+				"unevaluatedItems")] = part()
 		case 9:
 			schema["patternProperties"] = fields{Pick(r, "^x", "^(?!x)"): part()}
 			schema["additionalProperties"] = false
