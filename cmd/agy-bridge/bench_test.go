@@ -234,7 +234,7 @@ func BenchmarkEach(b *testing.B) {
 func BenchmarkRepository(b *testing.B) {
 	for _, files := range []int{2000, 20_000} {
 		m := newMachine(b)
-		w := m.repository(agytest.Then(agytest.Writes("a.txt", "changed\n"), reviews("approve")))
+		w := m.repository()
 		for i := range files {
 			m.write(inside(w, fmt.Sprintf("d%d/f%d.txt", i%100, i)), strings.Repeat(fmt.Sprintln("line", i), 100))
 		}
@@ -253,6 +253,11 @@ func BenchmarkRepository(b *testing.B) {
 				server := dial(b, m, "--idle=0")
 				defer server.close()
 				more["jsonSchemaFile"] = "review"
+				turn := reviews("approve")
+				if name != "review" {
+					turn = agytest.Then(agytest.Writes("a.txt", "changed\n"), turn)
+				}
+				require.NoError(b, w.Save(agytest.Turns(turn)))
 				for b.Loop() {
 					m.write(inside(w, "a.txt"), "uncommitted\n")
 					server.call(1, in(w, more))

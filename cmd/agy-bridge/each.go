@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"time"
 
 	"github.com/schollz/progressbar/v3"
 	"github.com/spf13/cobra"
@@ -60,7 +59,7 @@ func (e *eachOptions) run(config bridge.Config, words []string) error {
 	}
 
 	return withBridge(config, func(ctx context.Context, b *bridge.Bridge) error {
-		out := &lineWriter{ctx: ctx, bar: newBar()}
+		out := &lineWriter{bar: newBar()}
 		request.Stream = &items.Stream{Input: readUntilDone(ctx, os.Stdin), Write: out.write, Total: out.bar.ChangeMax}
 		if earlier != nil {
 			request.Stream.Earlier = readUntilDone(ctx, earlier)
@@ -68,6 +67,10 @@ func (e *eachOptions) run(config bridge.Config, words []string) error {
 		report := &reporter{beforePrint: func() { _ = out.bar.Clear() }}
 		result := b.Call(ctx, request, report.listener())
 		_ = out.bar.Clear()
+		if out.err != nil && ctx.Err() == nil {
+			remark("agy-bridge: %v", out.err)
+			return failure
+		}
 		status := report.conclude(result)
 		if status != nil && out.answered+out.failed > 0 {
 			e.adviseResume(ctx)
@@ -111,30 +114,15 @@ func readUntilDone(ctx context.Context, r io.Reader) io.Reader {
 
 // lineWriter prints a job's lines, and counts them.
 type lineWriter struct {
-	ctx              context.Context
+	err              error // This is why the output could not be written.
 	bar              *progressbar.ProgressBar
 	answered, failed int
 }
 
-// lastWriteWait is how long whoever reads our output has to take some lines, once we have been told to stop.
-const lastWriteWait = time.Second
-
-func (w *lineWriter) write(lines []items.Line) error {
+func (w *lineWriter) write(ctx context.Context, lines []items.Line) error {
 	_ = w.bar.Clear()
-	written := make(chan error, 1)
-	go func() { written <- writeStdout(jsonLines(lines)) }()
-	var err error
-	select {
-	case err = <-written:
-	case <-w.ctx.Done():
-		select {
-		case err = <-written:
-		case <-time.After(lastWriteWait):
-			err = w.ctx.Err()
-		}
-	}
-	if err != nil {
-		return err
+	if w.err = unlessStalled(ctx.Done(), func() error { return writeStdout(jsonLines(lines)) }); w.err != nil {
+		return w.err
 	}
 	for _, line := range lines {
 		if line.Error == nil {

@@ -280,3 +280,12 @@ func TestEditorsGoInOrderOfArrival(t *testing.T) {
 	assert.Equal(t, want, prompts(w))
 	require.NoError(t, errors.Join(stdin.Close(), cmd.Wait()))
 }
+
+func TestAnIsolatedWriteToTheWorkspaceIsReported(t *testing.T) {
+	m := newMachine(t)
+	w := m.repository()
+	require.NoError(t, w.Save(agytest.Turns(agytest.Then(agytest.Uses("write_file", "Path", inside(w, "a.txt")), agytest.Says("ok")))))
+	got := m.serve().call(in(w, args{"isolate": true})).ok()
+	assert.Equal(t, []string{inside(w, "a.txt")}, got.EditedFiles)
+	assert.Contains(t, got.Warnings[0], "outside")
+}

@@ -213,3 +213,12 @@ func TestEachObeysCtrlCWhileNobodyReadsIt(t *testing.T) {
 	assert.Equal(t, 1, cmd.ProcessState.ExitCode())
 	m.awaitNothingLeft(w)
 }
+
+func TestGoodAnswersOutliveAKillDuringARepair(t *testing.T) {
+	m := newMachine(t)
+	killed, c, w := m.serve(), m.serve(), m.playing(measures, agytest.Holds())
+	poll := args{"runId": killed.call(in(w, args{"items": []string{"a", "wrong"}, "jsonSchema": length, "wait": 0})).RunID, "wait": 0}
+	eventually(t, "the record lags", func() bool { return c.call(poll).Activity == "1 of 2 items" })
+	require.NoError(t, killed.process.Kill())
+	assert.Equal(t, []string{"1", "cancelled"}, outcomes(c.call(args{"runId": poll["runId"]}).Items))
+}

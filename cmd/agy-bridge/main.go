@@ -107,6 +107,15 @@ func withBridge(config bridge.Config, use func(context.Context, *bridge.Bridge) 
 	return use(ctx, b)
 }
 
-func untilSignal() (context.Context, context.CancelFunc) {
-	return signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+// signalled ends when the process is told to stop.
+var signalled, markSignalled = context.WithCancel(context.Background())
+
+// untilSignal catches the signals to stop, which until then end the process at once.
+func untilSignal() (_ context.Context, release func()) {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	disarm := context.AfterFunc(ctx, markSignalled)
+	return ctx, func() {
+		disarm()
+		stop()
+	}
 }

@@ -1,11 +1,13 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"regexp"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/go-json-experiment/json"
 	"github.com/spf13/pflag"
@@ -44,7 +46,28 @@ func write(s string) error {
 
 // remark prints to stderr, which may reach a terminal by way of a log.
 func remark(format string, args ...any) {
-	fmt.Fprintln(os.Stderr, text.Printable(fmt.Sprintf(format, args...)))
+	_ = unlessStalled(signalled.Done(), func() error {
+		_, err := fmt.Fprintln(os.Stderr, text.Printable(fmt.Sprintf(format, args...)))
+		return err
+	})
+}
+
+// unlessStalled runs write. Once stop is closed, whoever reads our output has only a moment to take it.
+func unlessStalled(stop <-chan struct{}, write func() error) error {
+	const moment = 500 * time.Millisecond
+	written := make(chan error, 1)
+	go func() { written <- write() }()
+	select {
+	case err := <-written:
+		return err
+	case <-stop:
+	}
+	select {
+	case err := <-written:
+		return err
+	case <-time.After(moment):
+		return errors.New("the output is not being read")
+	}
 }
 
 // jsonLines encodes each value as one line of JSON.

@@ -284,3 +284,12 @@ func TestAFollowUpWhoseOptionsAreUnreadableIsReadOnly(t *testing.T) {
 	assert.Contains(t, c.call(in(w, args{"conversationId": "c"})).ok().Warnings[0], "read-only")
 	assert.Contains(t, rulesOf(t, w.Journal(agytest.Launched)[1]).Deny, "write_file(*)")
 }
+
+func TestAModelThatIsRefusedLateDoesNotStick(t *testing.T) {
+	m := newMachine(t)
+	c, w := m.serve("--idle=0"), m.playing(agytest.Says("ok"), agytest.Fails(3, "Error: The requested model was not found"), agytest.Says("ok"))
+	c.call(in(w, args{"conversationId": "c", "model": "small"})).ok()
+	c.call(in(w, args{"conversationId": "c", "model": "smal"})).fails(fault.InvalidArgument)
+	c.call(in(w, args{"conversationId": "c"})).ok()
+	assert.Equal(t, "small", w.Journal(agytest.Launched)[2].Flag("model"))
+}

@@ -116,7 +116,7 @@ type Spec struct {
 
 	// Conversation is the one to continue. Empty begins a new one.
 	Conversation string
-	// Timeout is the longest that any turn may take.
+	// Timeout bounds the agent's work on one task, repairs included.
 	Timeout time.Duration
 	// Schema, which may be nil, describes each turn's answer.
 	Schema *answer.Schema

@@ -3,7 +3,7 @@ package agent
 import "time"
 
 // Event is one thing that happened in a run. Its progress, its result so far and its log
-// are all views of its events.
+// are views of its events. Only the answers to items are kept apart, for their size.
 type Event struct {
 	Kind EventKind
 	// Time is set when the run takes the event in.
@@ -24,7 +24,7 @@ type Event struct {
 // EventKind says what an event is about. The values appear in the log.
 type EventKind string
 
-// The kinds of event. A back end emits Delivered, ToolStarted and ToolEnded.
+// The kinds of event. A back end emits Sent, ToolStarted and ToolEnded.
 const (
 	// Status says what the run is doing, or waiting for.
 	Status EventKind = "status"
@@ -33,8 +33,8 @@ const (
 	// Asked and AskedAgain come before a turn: the first with a task, and the second with a repair.
 	Asked      EventKind = "message"
 	AskedAgain EventKind = "repair"
-	// Delivered says that the message is on its way to the agent, and in which conversation.
-	Delivered EventKind = "conversation"
+	// Sent says that the message is on its way to the agent, and in which conversation.
+	Sent EventKind = "conversation"
 	// ToolStarted and ToolEnded give a tool call as it stands at those moments.
 	ToolStarted EventKind = "tool_started"
 	ToolEnded   EventKind = "tool_ended"

@@ -41,11 +41,13 @@ type Pool struct {
 	lastNew Launch
 	// wantsSpares says that this launch has been seen to repeat.
 	wantsSpares bool
+	// shields are those that are raised.
+	shields map[*Shield]bool
 }
 
 // NewPool returns a pool whose sessions wait for idleFor, or until ctx ends. The caller must Close it.
 func NewPool(ctx context.Context, idleFor time.Duration) *Pool {
-	return &Pool{ctx: ctx, idleFor: idleFor}
+	return &Pool{ctx: ctx, idleFor: idleFor, shields: map[*Shield]bool{}}
 }
 
 // idleSession stays listed while it is being closed, so that a follow-up waits for that
@@ -206,31 +208,48 @@ func (p *Pool) fill() {
 	if !p.worthKeeping(l.Backend) {
 		return
 	}
+	for s := range p.shields {
+		if paths.Overlap(l.Spec.Dirs, s.dirs) {
+			return
+		}
+	}
 	for range spareCount - len(p.spares(l)) {
 		p.add(l, "", func() (Session, error) { return l.Backend.Start(p.ctx, l.Spec) })
 	}
 }
 
-// StopStartingSpares closes the spares in or around dirs that are still starting, and reports
-// whether there were any. A command that has begun there could plant a hook for them to load,
-// and remove it before anyone looks.
-func (p *Pool) StopStartingSpares(dirs []string) (stopped bool) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	for _, s := range p.staying() {
-		if s.isSpare() && paths.Overlap(s.Spec.Dirs, dirs) && (s.waiting == nil || s.waiting.Starting()) {
-			s.dismiss(nil)
-			stopped = true
-		}
-	}
-	return stopped
+// A Shield keeps spares from starting in some directories while commands may be running there.
+// It is for one goroutine.
+type Shield struct {
+	pool *Pool
+	dirs []string
 }
 
-// ReplaceSpares starts again the spares that were stopped, if calls still ask for their like.
-func (p *Pool) ReplaceSpares(dirs []string) {
+// Shield returns a shield for dirs, which does nothing until it is raised. The caller must Lift it.
+func (p *Pool) Shield(dirs []string) *Shield { return &Shield{p, dirs} }
+
+// Raise closes the spares that are still starting in or around the directories, and lets no more start.
+func (s *Shield) Raise() {
+	p := s.pool
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.wantsSpares && p.ctx.Err() == nil && paths.Overlap(p.lastNew.Spec.Dirs, dirs) {
+	p.shields[s] = true
+	for _, idle := range p.staying() {
+		isStarting := idle.isSpare() && (idle.waiting == nil || idle.waiting.Starting())
+		if isStarting && paths.Overlap(idle.Spec.Dirs, s.dirs) {
+			idle.dismiss(nil)
+		}
+	}
+}
+
+// Lift starts the spares that the shield has held back, if calls still ask for their like.
+func (s *Shield) Lift() {
+	p := s.pool
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	wasRaised := p.shields[s]
+	delete(p.shields, s)
+	if wasRaised && p.wantsSpares && p.ctx.Err() == nil && paths.Overlap(p.lastNew.Spec.Dirs, s.dirs) {
 		p.fill()
 	}
 }

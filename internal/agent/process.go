@@ -31,7 +31,7 @@ type TapKind int
 // The kinds. What was sent is not told, since it may hold a key.
 const (
 	Started TapKind = iota
-	Sent
+	InputSent
 	Stdout
 	Stderr
 	InputClosed
@@ -156,7 +156,7 @@ func (p *Process[E]) Send(value any) {
 	if err != nil { // Back ends send only plain data.
 		panic(err)
 	}
-	p.tap(Sent, "")
+	p.tap(InputSent, "")
 	p.Tree.Send(append(line, '\n'))
 }
 

@@ -31,11 +31,11 @@ func ask(ctx context.Context, p *plan, in input, run *runs.Run, runner *task.Run
 	t.Message.Text = text.Paragraphs(t.Message.Text, describeRoot(p, w))
 	t.SingleUse = p.isolate || in.attachment != "" // The files that the agent was given go with the run.
 
-	// To judge a diff that is in the message takes no tool, but to edit does.
+	// With the diff in its message, an agent that only judges has what it needs even if its tools fail.
 	isReview := p.request.JSONSchemaFile == review.Schema && in.diff != nil
-	needsNoTool := in.showsDiff() && (isReview || !p.mayEdit())
+	diffSuffices := in.showsDiff() && (isReview || !p.mayEdit())
 	answer := &task.Answer{Schema: p.spec.Schema}
-	if !needsNoTool {
+	if !diffSuffices {
 		t.Conditions = append(t.Conditions, task.ToolsWorked)
 	}
 	if isReview {
@@ -46,9 +46,10 @@ func ask(ctx context.Context, p *plan, in input, run *runs.Run, runner *task.Run
 	}
 	t.Conditions = append(t.Conditions, answer.Check, in.wasRead)
 
+	run.Begin("starting " + p.backend.Traits().Name)
 	turns, err := runner.Run(ctx, t)
 	tools := agent.Tools(turns)
-	if failure := task.CheckTools(tools); failure != nil && err == nil {
+	if failure := task.CheckTools(tools); diffSuffices && err == nil && failure != nil {
 		run.Warn(fault.From(failure).Message + "; the answer rests on the diff alone")
 	}
 	if failed := task.FailedEdits(tools); failed != nil && p.mayEdit() {
@@ -71,7 +72,7 @@ func openWorkspace(ctx context.Context, p *plan, run *runs.Run) (*workspace.Work
 		return workspace.InPlace(p.spec.Dirs, p.editedTrees()), nil
 	}
 	run.Describe(func(s *runs.Summary) { s.Copy, s.Root = p.next.Copy, p.next.Root })
-	run.SetStatus("copying the working files")
+	run.Begin("copying the working files")
 	w, err := makeCopy(ctx, p, run)
 	if ctx.Err() != nil && err != nil {
 		return nil, ctx.Err()

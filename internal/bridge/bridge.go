@@ -1,7 +1,7 @@
 // Package bridge carries out calls: a Request goes in and a Result comes out.
 // It serves MCP and the command line alike, and imports no back end.
 //
-// A call flows one way. It is checked (check.go), takes its place in the queues
+// A call flows one way. It is validated (validate.go), takes its place in the queues
 // and is planned (plan.go). Its job then asks one question (ask.go) or many (items.go), and
 // package runs makes the result from the job's events. call.go has these steps in order.
 // Any bridge can collect the result later (collect.go).
@@ -59,7 +59,7 @@ type Bridge struct {
 	lifetime context.Context
 	end      context.CancelFunc
 	starting sync.Mutex // It keeps work from starting while Close begins to wait.
-	working  sync.WaitGroup
+	wg       sync.WaitGroup
 }
 
 // New returns a bridge whose processes are all stopped at once when ctx ends. The caller must Close it.
@@ -89,7 +89,7 @@ func (b *Bridge) Close() {
 	b.starting.Lock()
 	b.end()
 	b.starting.Unlock()
-	b.working.Wait()
+	b.wg.Wait()
 	b.pool.Close()
 }
 
@@ -103,11 +103,11 @@ func (b *Bridge) enter(ctx context.Context) (_ context.Context, leave func()) {
 		cancel()
 		return ctx, cancel
 	}
-	b.working.Add(1)
+	b.wg.Add(1)
 	stop := context.AfterFunc(b.lifetime, cancel)
 	return ctx, func() {
 		stop()
 		cancel()
-		b.working.Done()
+		b.wg.Done()
 	}
 }

@@ -19,6 +19,8 @@ type Listener struct {
 }
 
 // Call carries out one call, and waits for its result as long as the request says.
+//
+// ctx is the request's. The run hangs off the bridge's lifetime, so it can outlive that.
 func (b *Bridge) Call(ctx context.Context, request Request, listener Listener) runs.Result {
 	ctx, leave := b.enter(ctx)
 	defer leave()
@@ -32,34 +34,35 @@ func (b *Bridge) Call(ctx context.Context, request Request, listener Listener) r
 		return runs.Failure(err, request.ConversationID)
 	}
 	b.sweepIfDue()
-	waiting, cancel := withWait(ctx, request)
+	waitCtx, cancel := withWait(ctx, request)
 	defer cancel()
 	if request.RunID != "" {
 		listener.Arrived()
-		return b.collect(waiting, request, listener.Event)
+		return b.collect(waitCtx, request, listener.Event)
 	}
 
-	request, err := b.config.check(request)
+	request, err := b.config.validate(request)
 	if err != nil {
 		b.config.Log.Info("call refused", "code", fault.CodeOf(err))
 		return runs.Failure(err, request.ConversationID)
 	}
-	run, working := b.store().NewRun(b.lifetime, request.summary())
-	locks := b.queues.Arrive(run, request.queueLimit())
+	run, runCtx := b.store().NewRun(b.lifetime, request.summary())
+	locks := b.queues.Arrive(run, request.mayEditIn(), request.queueLimit())
 	listener.Arrived()
 	watcher := run.Watch()
-	b.working.Go(func() { b.execute(working, run, locks, request) })
+	b.wg.Go(func() { b.execute(runCtx, run, locks, request) })
 
 	// Nobody has learnt the runId yet, so a cancel stops the run, even while progress is stuck on a full pipe.
-	defer context.AfterFunc(ctx, run.Cancel)()
-	result := watcher.Await(waiting, listener.Event)
+	stop := context.AfterFunc(ctx, run.Cancel)
+	defer stop()
+	result := watcher.Await(waitCtx, listener.Event)
 	if result.Status == runs.Running && ctx.Err() != nil {
 		return run.Stop()
 	}
 	return result
 }
 
-// withWait ends ctx when the request's wait is over, if it has one.
+// withWait ends ctx when the request's wait is over. A cancel waits for the run to end, so that it gives a result.
 func withWait(ctx context.Context, request Request) (context.Context, context.CancelFunc) {
 	const forever = 1e9 // Many more seconds would overflow a Duration.
 	if request.Wait == nil || request.Cancel {
@@ -71,39 +74,39 @@ func withWait(ctx context.Context, request Request) (context.Context, context.Ca
 // execute takes a run to its result, and clears up after it.
 func (b *Bridge) execute(ctx context.Context, run *runs.Run, locks *runs.Locks, request Request) {
 	defer run.Release()
-	outcome, err := b.work(ctx, run, locks, request)
-	outcome.Err = err
 	if _, err := b.openStore(); err != nil {
 		run.Warn(err.Error())
 	}
+	outcome, err := b.work(ctx, run, locks, request)
 	locks.Release() // This comes first, so that the caller's next call finds them free.
-	s := run.Finish(outcome)
+	s := run.Finish(outcome, err)
 	b.config.Log.Info("call ended", "runId", s.ID, "conversationId", s.Conversation,
 		"status", s.Status, "code", s.Code, "tokens", s.Tokens, "seconds", s.Seconds)
 	tidyCopy(b.store(), s)
 }
 
-// work plans a call and does its job. The outcome counts on an error too.
-func (b *Bridge) work(
-	ctx context.Context, run *runs.Run, locks *runs.Locks, request Request,
-) (_ runs.Outcome, err error) {
+// work plans a call and does its job. The outcome is valid even with an error, since a
+// failed job may have edited files.
+func (b *Bridge) work(ctx context.Context, run *runs.Run, locks *runs.Locks, r Request) (_ runs.Outcome, err error) {
 	defer fault.Recover(&err)
 	// What a follow-up inherits is settled only when the calls ahead of it have had their turns.
 	if err := locks.WaitForConversation(ctx); err != nil {
 		return runs.Outcome{}, err
 	}
-	p, err := b.config.plan(ctx, b.store(), run.ID, request)
+	p, err := b.config.newPlan(ctx, b.store(), run.ID, r)
 	if err != nil {
 		return runs.Outcome{}, err
 	}
-	locks.Need(p.editedDirs(), p.backend.Traits().JoinsLatest)
+	locks.Narrow(p.editedDirs(), p.backend.Traits().JoinsLatest)
 	run.Describe(func(s *runs.Summary) { s.Options = p.options() })
 	run.Warn(p.warnings...)
 
-	runner := b.runner(p, run, locks)
-	if request.hasItems() {
+	runner := b.runner(p, run)
+	if r.hasItems() {
+		runner.Slot = locks.WaitForPartSlot
 		return askItems(ctx, p, run, runner, b.config.ItemsPerTurn)
 	}
+	// The input is gathered before the run begins, so that a bad one is a refused call.
 	in, err := gatherInput(ctx, p, run)
 	if err != nil {
 		return runs.Outcome{}, err
@@ -112,41 +115,25 @@ func (b *Bridge) work(
 		return runs.Outcome{}, err
 	}
 	if p.isolate { // If the server of the copy's last run died, its patch must be made before the copy moves on.
-		awaitRecovery(ctx, b.store(), b.store().CopyOwner(p.next.Copy))
+		if err := awaitRecovery(ctx, b.store(), b.store().CopyOwner(p.next.Copy)); err != nil {
+			return runs.Outcome{}, err
+		}
 	}
-	defer b.protectSpares(runner, p.editedDirs())()
+	// A spare is an agent started ahead of need, and a command could plant a hook for it to load.
+	spares := b.pool.Shield(p.editedDirs())
+	defer spares.Lift()
+	runner.Emit = observe(p, run, locks, spares)
 	return ask(ctx, p, in, run, runner)
 }
 
-// protectSpares has runner stop the spares that are starting in dirs whenever a command
-// begins. It returns the function that replaces them.
-func (b *Bridge) protectSpares(runner *task.Runner, dirs []string) (replace func()) {
-	emit, stopped := runner.Emit, false
-	runner.Emit = func(e agent.Event) {
-		if e.Kind == agent.ToolStarted && e.Tool.Kind == agent.Command && b.pool.StopStartingSpares(dirs) {
-			stopped = true
-		}
-		emit(e)
-	}
-	return func() {
-		if stopped {
-			b.pool.ReplaceSpares(dirs)
-		}
-	}
-}
-
-// runner connects a run's tasks to the back end, the pool, the queues and the run's events.
-func (b *Bridge) runner(p *plan, run *runs.Run, locks *runs.Locks) *task.Runner {
-	name := p.backend.Traits().Name
+// runner connects a run's tasks to the back end and the pool.
+func (b *Bridge) runner(p *plan, run *runs.Run) *task.Runner {
 	return &task.Runner{
 		MaxRepairs: b.config.MaxRepairs,
 		Guard:      p.guard,
-		Slot:       locks.WaitForPartSlot,
+		Emit:       run.Emit,
 		Open: func(ctx context.Context, spec agent.Spec) (agent.Session, error) {
-			if !p.request.hasItems() {
-				run.SetStatus("starting %s", name)
-			}
-			if session := b.pool.Take(agent.Launch{Backend: p.backend, Spec: spec}, p.lastRun); session != nil {
+			if session := b.pool.Take(agent.Launch{Backend: p.backend, Spec: spec}, p.last.LastRun); session != nil {
 				return session, nil
 			}
 			return p.backend.Start(ctx, spec)
@@ -154,18 +141,32 @@ func (b *Bridge) runner(p *plan, run *runs.Run, locks *runs.Locks) *task.Runner 
 		Keep: func(session agent.Session, spec agent.Spec) bool {
 			return b.pool.Keep(agent.Launch{Backend: p.backend, Spec: spec}, run.ID, session)
 		},
-		Emit: func(e agent.Event) {
-			if e.Kind != agent.Delivered || e.Part > 0 {
-				run.Emit(e)
-				return
-			}
-			// The conversation is this call's from now on. That is stored before anyone can learn its id.
-			locks.TakeNewConversation(e.Text)
-			if err := run.SaveConversation(e.Text, p.next); err != nil {
-				run.Warn("a follow-up through another server will not inherit this call's options: " + err.Error())
-			}
-			run.Emit(e)
-			run.SetStatus("%s is working", name)
-		},
+	}
+}
+
+// observe takes the steps of a call that hang on an event of its one conversation, and passes each event to the run.
+func observe(p *plan, run *runs.Run, locks *runs.Locks, spares *agent.Shield) agent.Observer {
+	save := func(id string, next runs.Conversation) {
+		if err := run.SaveConversation(id, next); err != nil {
+			run.Warn("a follow-up through another server will not inherit this call's options: " + err.Error())
+		}
+	}
+	var conversation string // It is empty until a message has been sent.
+	return func(e agent.Event) {
+		switch {
+		case e.Kind == agent.Sent: // The conversation is this call's from now on, before anyone can learn its id.
+			conversation = e.Text
+			locks.TakeNewConversation(conversation)
+			save(conversation, p.next)
+			run.SetStatus("%s is working", p.backend.Traits().Name)
+		case e.Kind == agent.ToolStarted && e.Tool.Kind == agent.Command:
+			spares.Raise()
+		case e.Kind == agent.Replied && conversation != "" && fault.CodeOf(e.Turn.Err) == fault.InvalidArgument:
+			// An agent may refuse a model only once it has the message, and that model must not stick.
+			next := p.next
+			next.Model = p.last.Model
+			save(conversation, next)
+		}
+		run.Emit(e)
 	}
 }

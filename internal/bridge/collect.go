@@ -74,7 +74,11 @@ func (b *Bridge) Runs() iter.Seq2[runs.Summary, error] {
 
 // Log yields the log of a run that Summary has found. With follow, it goes on until the run ends.
 func (b *Bridge) Log(ctx context.Context, id string, follow bool) iter.Seq2[runs.LogEntry, error] {
-	return b.store().Log(ctx, id, follow)
+	return b.store().Log(ctx, id, func() bool {
+		// If its process has died, the recovery writes its last entry.
+		isAlive := b.store().Alive(id) || errors.Is(recoverRun(ctx, b.store(), id), runs.ErrAlive)
+		return follow && isAlive
+	})
 }
 
 // sweepIfDue recovers the runs whose processes died, and removes what has expired. It works
@@ -84,10 +88,10 @@ func (b *Bridge) sweepIfDue() {
 	if time.Duration(now-last) < min(time.Minute, b.config.KeepRuns) || !b.lastSweep.CompareAndSwap(last, now) {
 		return
 	}
-	b.working.Go(func() {
+	b.wg.Go(func() {
 		for _, id := range b.store().Abandoned() {
 			// Whoever looks at the run next tries again.
-			b.working.Go(func() { _ = recoverRun(b.lifetime, b.store(), id) })
+			b.wg.Go(func() { _ = recoverRun(b.lifetime, b.store(), id) })
 		}
 		b.store().Sweep(b.lifetime)
 	})

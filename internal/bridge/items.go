@@ -2,6 +2,7 @@ package bridge
 
 import (
 	"context"
+	"fmt"
 	"sync"
 
 	"agy-bridge/internal/fault"
@@ -20,17 +21,22 @@ func askItems(ctx context.Context, p *plan, run *runs.Run, runner *task.Runner, 
 	if err := job.Check(list); err != nil {
 		return runs.Outcome{}, err
 	}
-	var mu sync.Mutex
-	done := 0
+	var mu sync.Mutex // It keeps the count from going backwards.
 	job.Progress = func(first int, lines []items.Line) {
 		mu.Lock()
 		defer mu.Unlock()
-		done += len(lines)
-		run.KeepItems(first, outcomes(lines))
-		run.SetStatus("%d of %d items", done, len(list))
+		run.SetStatus("%d of %d items", run.KeepItems(first, toItems(lines)), len(list))
+	}
+	// The run begins only with its first slot, so that a full queue can still turn the call away.
+	begin, slot := sync.OnceFunc(func() { run.Begin(fmt.Sprintf("0 of %d items", len(list))) }), runner.Slot
+	runner.Slot = func(ctx context.Context) (release func(), err error) {
+		if release, err = slot(ctx); err == nil {
+			begin()
+		}
+		return release, err
 	}
 	lines, err := job.AskList(ctx, runner, list)
-	return runs.Outcome{Items: outcomes(lines)}, err
+	return runs.Outcome{Items: toItems(lines)}, err
 }
 
 func askStream(ctx context.Context, job *items.Job, s items.Stream, run *runs.Run, runner *task.Runner) error {
@@ -47,11 +53,11 @@ func askStream(ctx context.Context, job *items.Job, s items.Stream, run *runs.Ru
 				"so every line is asked")
 		}
 	}
-	run.SetStatus("asking about each line")
+	run.Begin("asking about each line")
 	return job.AskStream(ctx, runner, s)
 }
 
-func outcomes(lines []items.Line) (all []runs.Item) {
+func toItems(lines []items.Line) (all []runs.Item) {
 	for _, line := range lines {
 		all = append(all, runs.Item{StructuredOutput: line.StructuredOutput, Error: line.Error})
 	}

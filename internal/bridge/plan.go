@@ -32,9 +32,8 @@ type plan struct {
 	guard  func(context.Context, agent.Spec) error
 	denied func(path string) bool
 
-	// lastRun took the conversation's last turn, and next is what this call leaves for a follow-up.
-	lastRun string
-	next    runs.Conversation
+	// last is what the conversation's last call left for this one, and next is what this one leaves.
+	last, next runs.Conversation
 
 	warnings []string
 }
@@ -56,28 +55,31 @@ func (p *plan) editedDirs() (dirs []string) {
 	return dirs
 }
 
-// plan makes the plan of the run runID, for a request that has passed check. A follow-up must hold its conversation.
-func (c *Config) plan(ctx context.Context, store *runs.Store, runID string, request Request) (_ *plan, err error) {
+// newPlan plans the run runID, for a request that is valid. A follow-up must hold its conversation.
+func (c *Config) newPlan(ctx context.Context, store *runs.Store, runID string, r Request) (_ *plan, err error) {
 	p := &plan{}
-	last, err := store.Conversation(request.ConversationID)
-	if err != nil { // It may have been read-only, and must not gain access unasked.
-		last.ReadOnly = true
+	if p.last, err = store.Conversation(r.ConversationID); err != nil {
+		p.last.ReadOnly = true // It may have been, and must not gain access unasked.
 		p.warn("the conversation is taken to be read-only unless the call says otherwise: %v", err)
 	}
-	if p.request, err = request.inherit(last.Inherited); err != nil {
+	if r, err = r.inherit(p.last.Inherited); err != nil {
 		return nil, err
 	}
-	if p.backend, err = c.backend(p.request); err != nil {
+	if p.backend, err = c.backend(r.Backend); err != nil {
 		return nil, err
 	}
-	p.spec, p.isolate, p.lastRun = c.spec(p.request, p.backend), isTrue(p.request.Isolate), last.LastRun
+	if err := r.checkFor(p.backend.Traits()); err != nil {
+		return nil, err
+	}
+	p.request, p.spec, p.isolate = r, c.spec(r, p.backend), isTrue(r.Isolate)
 	p.spec.Protected = []string{store.Dir()}
+
+	// The runner guards again. This refuses the call before it becomes a run.
 	p.guard = c.guard(p.backend, p.spec.Dirs, p.isolate)
 	if err := p.guard(ctx, p.spec); err != nil {
 		return nil, err
 	}
-
-	showsFiles := p.isolate || request.Diff != "" || request.JSONSchemaFile != ""
+	showsFiles := p.isolate || r.Diff != "" || r.JSONSchemaFile != ""
 	if showsFiles {
 		if p.denied, err = p.backend.Denied(p.spec.Dirs); err != nil {
 			return nil, err
@@ -86,43 +88,60 @@ func (c *Config) plan(ctx context.Context, store *runs.Store, runID string, requ
 	if showsFiles || p.mayEdit() {
 		p.trees = c.findTrees(ctx, p.spec.Dirs)
 	}
-	if err := p.useRepository(); err != nil {
+	if err := p.checkRepository(); err != nil {
 		return nil, err
 	}
-	p.chooseCopy(store, runID, last)
+	p.spec.Readable = p.gitDirs()
+	p.next.Inherited = runs.Inherited{
+		Backend: p.backend.Traits().Name, Model: r.Model, ReadOnly: !p.mayEdit(), Isolate: p.isolate,
+	}
+	p.next.Copy, p.next.Root = p.chooseCopy(store, runID)
 	if p.spec.Schema, err = c.loadSchema(ctx, p); err != nil {
 		return nil, err
 	}
 	if p.spec.Schema != nil {
 		p.warnings = append(p.warnings, p.spec.Schema.Warnings...)
 	}
-	_, err = p.backend.Program(ctx)
-	return p, err
+	if _, err := p.backend.Program(ctx); err != nil { // A missing agent is a refused call, and no run.
+		return nil, err
+	}
+	return p, nil
+}
+
+// inherit fills in what a follow-up does not name, so that it gains no access unasked.
+func (r Request) inherit(last runs.Inherited) (Request, error) {
+	r.Backend = cmp.Or(r.Backend, last.Backend)
+	if r.Backend == last.Backend {
+		r.Model = cmp.Or(r.Model, last.Model)
+	}
+	// A call that asks for either limit has chosen its own, and the two cannot go together.
+	if !isTrue(r.ReadOnly) && !isTrue(r.Isolate) {
+		if r.ReadOnly == nil && last.ReadOnly {
+			r.ReadOnly = new(true)
+		} else if r.Isolate == nil && last.Isolate {
+			r.Isolate = new(true)
+		}
+	}
+	if name, other := r.conflict(); name != "" {
+		return r, fault.BadArgument(other, "conflicts with `%s`, which this call inherits from its conversation", name).
+			WithHint("To lift that, pass `%s: false` too.", name)
+	}
+	return r, nil
 }
 
 func (p *plan) warn(format string, args ...any) {
 	p.warnings = append(p.warnings, fmt.Sprintf(format, args...))
 }
 
-// backend returns the back end that a request names, if it is allowed and can take the request.
-func (c *Config) backend(r Request) (agent.Backend, error) {
-	i := slices.IndexFunc(c.Backends, func(b agent.Backend) bool {
-		return r.Backend == "" || b.Traits().Name == r.Backend
-	})
-	if i < 0 {
-		return nil, notAllowed("the back end %s is not among those that --backend allows", r.Backend).
-			WithHint("Ask the user to add it to --backend, if code may go to that vendor.")
+// backend returns the allowed back end of that name, or the default one for "".
+func (c *Config) backend(name string) (agent.Backend, error) {
+	for _, backend := range c.Backends {
+		if name == "" || backend.Traits().Name == name {
+			return backend, nil
+		}
 	}
-	traits := c.Backends[i].Traits()
-	if len(r.Prompt) > traits.MaxMessageBytes {
-		return nil, fault.BadArgument("prompt", "is %d bytes, and %s takes at most %d",
-			len(r.Prompt), traits.Name, traits.MaxMessageBytes).
-			WithHint("Save the bulk to a file in `cwd`, and name that file in the prompt.")
-	}
-	if r.hasItems() && traits.JoinsLatest {
-		return nil, fault.BadArgument("items", "needs new conversations, but the operator's flags join the latest one")
-	}
-	return c.Backends[i], nil
+	return nil, notAllowed("the back end %s is not among those that --backend allows", name).
+		WithHint("Ask the user to add it to --backend, if code may go to that vendor.")
 }
 
 // spec turns the arguments into what an agent is started with, all but the schema.
@@ -174,52 +193,56 @@ func (c *Config) findTrees(ctx context.Context, dirs []string) (trees []workspac
 	return trees
 }
 
-// useRepository refuses a call that needs a repository and has none, and lets the agent's git read what it needs.
-func (p *plan) useRepository() error {
+// checkRepository refuses a call that needs a repository and has none.
+func (p *plan) checkRepository() error {
 	const needsRepository = "needs `cwd` to be in a git repository, but %v"
 	switch {
 	case p.isolate && p.trees[0].Repository == nil:
 		return fault.BadArgument("isolate", needsRepository, p.trees[0].WhyNot)
 	case p.request.Diff != "" && p.trees[0].Repository == nil:
 		return fault.BadArgument("diff", needsRepository, p.trees[0].WhyNot)
-	case p.isolate:
-		p.spec.Readable = []string{p.trees[0].Repository.Objects} // The copy's history is there.
-	}
-	for _, t := range p.editedTrees() {
-		if t.Repository != nil && t.Repository.SharedGitDir() != "" {
-			p.spec.Readable = append(p.spec.Readable, t.Repository.SharedGitDir())
-		}
 	}
 	return nil
 }
 
-// chooseCopy settles what a follow-up will inherit, and with that the copy of an isolated call.
-func (p *plan) chooseCopy(store *runs.Store, runID string, last runs.Conversation) {
-	p.next.Inherited = runs.Inherited{
-		Backend: p.backend.Traits().Name, Model: p.request.Model, ReadOnly: !p.mayEdit(), Isolate: p.isolate,
+// gitDirs lists the folders outside the workspace that the agent's git must read.
+func (p *plan) gitDirs() (dirs []string) {
+	if p.isolate {
+		return []string{p.trees[0].Repository.Objects} // The copy's history is there.
 	}
+	for _, t := range p.editedTrees() {
+		if t.Repository != nil && t.Repository.SharedGitDir() != "" {
+			dirs = append(dirs, t.Repository.SharedGitDir())
+		}
+	}
+	return dirs
+}
+
+// chooseCopy returns the copy that the conversation has from this call on, and its
+// repository. It warns if that is not what the caller would expect.
+func (p *plan) chooseCopy(store *runs.Store, runID string) (name, root string) {
 	if !p.isolate {
-		if last.Copy != "" {
+		if p.last.Copy != "" {
 			p.warn("this call saw the workspace, and not the private copy that its conversation worked in before; " +
 				"`isolate` would carry on there")
 		}
-		if !p.mayEdit() { // After an edit of the workspace itself, the old copy would be out of date.
-			p.next.Copy, p.next.Root = last.Copy, last.Root
+		if p.mayEdit() { // After an edit of the workspace itself, the old copy is out of date.
+			return "", ""
 		}
-		return
+		return p.last.Copy, p.last.Root
 	}
-	p.next.Copy, p.next.Root = runID, p.trees[0].Dir
-	switch {
-	case last.Copy == "":
-	case last.Root != p.next.Root || !paths.Exists(store.CopyDir(last.Copy)):
-		p.warn("the conversation's earlier copy has expired or is of another repository, " +
-			"so this call began from a new one")
-	default:
-		p.next.Copy = last.Copy
-		if p.request.Diff != "" {
-			p.warn("the diff is of the workspace, and does not show what this conversation has changed in its copy")
-		}
+	root = p.trees[0].Dir
+	if p.last.Copy == "" {
+		return runID, root
 	}
+	if p.last.Root != root || !paths.Exists(store.CopyDir(p.last.Copy)) {
+		p.warn("the conversation's copy has expired or is of another repository, so this call began from a new one")
+		return runID, root
+	}
+	if p.request.Diff != "" {
+		p.warn("the diff is of the workspace, and does not show what this conversation has changed in its copy")
+	}
+	return p.last.Copy, root
 }
 
 func (c *Config) loadSchema(ctx context.Context, p *plan) (*answer.Schema, error) {

@@ -33,45 +33,46 @@ func recoverRun(ctx context.Context, store *runs.Store, id string) (err error) {
 		return nil
 	}
 
-	stop := fault.New(fault.Cancelled, "the server that had this run ended before the run did")
-	outcome := runs.Outcome{Err: stop, EditedFiles: record.Result.EditedFiles}
+	var stop error = fault.New(fault.Cancelled, "the server that had this run ended before the run did")
+	outcome := runs.Outcome{EditedFiles: record.Result.EditedFiles}
 	var warnings []string
 	switch {
 	case record.Result.Items != nil:
-		outcome.Items, outcome.Err = withGapsFilled(record.Result.Items, stop)
+		outcome.Items, stop = withGapsFilled(record.Result.Items, stop)
 	case s.Options.Isolate:
 		// Only the agent could write in a copy, so its patch can still be made.
 		made, err := workspace.OpenCopy(store.CopyDir(s.Copy))
 		if err == nil && store.CopyOwner(s.Copy) == id && made.HasFiles() {
 			w := workspace.InCopy(made, s.Root, s.Options.Cwd)
-			report := w.Report(ctx, claim.PatchPath(), outcome.EditedFiles, false)
+			report := w.Report(ctx, claim.PatchPath(), w.InCopy(outcome.EditedFiles), false)
 			outcome.EditedFiles, outcome.Patch, warnings = report.Files, report.Patch, report.Warnings
 		}
 	case !s.Options.ReadOnly:
 		warnings = []string{"there is no patch, and editedFiles may be incomplete: " +
 			"the server died, and later changes cannot be told from the agent's"}
 	}
-	_ = claim.Conclude(record, outcome, warnings) // After a failure, this process can still load it.
+	_ = claim.Conclude(record, outcome, stop, warnings) // After a failure, this process can still load it.
 	return nil
 }
 
 // withGapsFilled gives an error to each item that had no outcome when stop ended its run.
 func withGapsFilled(all []runs.Item, stop error) ([]runs.Item, error) {
-	summary := items.Summary{Stop: stop}
+	counts := items.Counts{Stop: stop}
 	for i, item := range all {
-		if item.StructuredOutput == nil && item.Error == nil {
+		if item.IsOpen() {
 			all[i].Error = items.Unasked(stop)
 		}
-		summary.Add(all[i].Error)
+		counts.Add(all[i].Error)
 	}
-	return all, summary.Err()
+	return all, counts.Err()
 }
 
 // awaitRecovery returns once a run has its result, and nobody is clearing up after it. The id may be empty.
-func awaitRecovery(ctx context.Context, store *runs.Store, id string) {
+func awaitRecovery(ctx context.Context, store *runs.Store, id string) error {
 	for id != "" && errors.Is(recoverRun(ctx, store, id), runs.ErrAlive) && ctx.Err() == nil {
 		time.Sleep(10 * time.Millisecond)
 	}
+	return ctx.Err()
 }
 
 // tidyCopy frees the space of a finished run's copy, unless a later run has taken it over.

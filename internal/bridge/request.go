@@ -9,6 +9,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"agy-bridge/internal/items"
+	"agy-bridge/internal/paths"
 	"agy-bridge/internal/runs"
 )
 
@@ -70,6 +71,21 @@ func (r Request) hasItems() bool { return r.Items != nil || r.Stream != nil }
 // timeout is rounded up, because to agy 0 means no limit.
 func (r Request) timeout() time.Duration {
 	return time.Duration(math.Ceil(r.Timeout*1000)) * time.Millisecond
+}
+
+// mayEditIn lists directories that take in every tree that the call could edit. It asks no git, and so is quick.
+func (r Request) mayEditIn() (dirs []string) {
+	if isTrue(r.ReadOnly) || isTrue(r.Isolate) {
+		return nil
+	}
+	for _, dir := range append([]string{r.Cwd}, r.AddDirs...) {
+		levels := paths.UpToGitRoot(dir)
+		if root := levels[len(levels)-1]; !paths.HoldsHome(root) { // A repository that holds it is not used.
+			dir = root
+		}
+		dirs = append(dirs, dir)
+	}
+	return dirs
 }
 
 // queueLimit is how long the call may wait for others, or 0 for as long as it takes.

@@ -50,9 +50,9 @@ func (g *group) add(line Line) {
 // id is the name of a line in the conversation, and is unique in the job.
 func (g *group) id(index int) string { return strconv.Itoa(g.first + index + 1) }
 
-func encode(id int, item string) jsontext.Value {
+func encode(id, item string) jsontext.Value {
 	return rawjson.Object{
-		{Name: "id", Value: rawjson.Quote(strconv.Itoa(id))},
+		{Name: "id", Value: rawjson.Quote(id)},
 		{Name: "item", Value: rawjson.Quote(item)},
 	}.JSON()
 }
@@ -66,28 +66,24 @@ func (g *group) ask(ctx context.Context, run task.RunFunc) (*group, error) {
 		Spec:       g.job.spec,
 		Message:    agent.Message{Text: g.job.prompt + "\n\n" + rules, Data: g.pendingJSON(), HasInput: true},
 		Conditions: []task.Condition{g.check},
-		Prepare: func(context.Context) error {
-			g.report(nil)
-			return nil
-		},
 	})
 	g.failPending(err, len(turns))
 	if len(turns) > 0 {
-		g.report(g.lines)
+		g.report()
 	}
 	return g, err
 }
 
-func (g *group) report(lines []Line) {
+func (g *group) report() {
 	if g.job.Progress != nil {
-		g.job.Progress(g.first, lines)
+		g.job.Progress(g.first, g.lines)
 	}
 }
 
 func (g *group) pendingJSON() string {
 	encoded := make([]jsontext.Value, len(g.pending))
 	for i, index := range g.pending {
-		encoded[i] = encode(g.first+index+1, g.lines[index].Item)
+		encoded[i] = encode(g.id(index), g.lines[index].Item)
 	}
 	return string(rawjson.Array(encoded...))
 }
@@ -120,6 +116,7 @@ func (g *group) check(ctx context.Context, turns []agent.Turn) error {
 	if len(g.pending) == 0 {
 		return nil
 	}
+	g.report() // The good answers must not depend on how the repair goes.
 	return &task.Repair{Message: g.repair(), Err: g.refused[g.pending[0]].Failure(len(turns))}
 }
 

@@ -27,7 +27,8 @@ type Line struct {
 	Item             string         `json:"item"`
 	StructuredOutput jsontext.Value `json:"structuredOutput,omitzero"`
 	Error            *fault.Error   `json:"error,omitzero"`
-	// Question is a hash of the prompt, the schema and the model, by which a resume knows its own answers.
+	// Question is a hash of the prompt, the schema, the back end and the model, by which
+	// a resume knows its own answers.
 	Question string `json:"question"`
 }
 
@@ -35,8 +36,8 @@ func (l Line) isOpen() bool { return l.StructuredOutput == nil && l.Error == nil
 
 // Job is one question.
 type Job struct {
-	// Progress, which may be nil, is called when a group goes to the agent, with no lines, and when it
-	// comes back, with them. That is in any order, and on any goroutine. first is the index of its first item.
+	// Progress, which may be nil, is given a group's lines after each of its turns, on any
+	// goroutine. first is the index of its first item.
 	Progress func(first int, lines []Line)
 
 	prompt string
@@ -64,14 +65,16 @@ func NewJob(prompt string, spec agent.Spec, backend agent.Traits, perTurn int) *
 }
 
 // size is how many bytes of a message an item takes, with the longest id and a comma.
-func size(item string) int { return len(encode(9_999_999, item)) + 1 }
+func size(item string) int { return len(encode("9999999", item)) + 1 }
+
+func (j *Job) fits(item string) bool { return size(item) <= j.room }
 
 const tooLargeHint = "Save it to a file, and make the file's path the item."
 
 // Check refuses a list with an item that no message could hold.
 func (j *Job) Check(list []string) error {
 	for i, item := range list {
-		if size(item) > j.room {
+		if !j.fits(item) {
 			return fault.BadArgument("items",
 				"has %d bytes at index %d, and beside this prompt a message has room for %d",
 				size(item), i, max(0, j.room)).WithHint(tooLargeHint)
@@ -89,20 +92,20 @@ func (j *Job) AskList(ctx context.Context, r *task.Runner, list []string) (all [
 	}
 	close(source)
 	// After a cancel the rest of the list is still gone through, so that each item gets its error.
-	summary, err := j.ask(ctx, r, j.groups(context.WithoutCancel(ctx), source), func(lines []Line) error {
+	counts, err := j.ask(ctx, r, j.groups(context.WithoutCancel(ctx), source), func(lines []Line) error {
 		all = append(all, lines...)
 		return nil
 	})
 	if err != nil {
 		return nil, err
 	}
-	return all, summary.Err()
+	return all, counts.Err()
 }
 
-// ask puts each group to the agent, and passes its lines to write, in order. It fails only if write does.
+// ask puts each group to the agent, and passes its lines to write, in order. It fails if write does, or a part panics.
 func (j *Job) ask(
 	ctx context.Context, r *task.Runner, groups iter.Seq[*group], write func([]Line) error,
-) (s Summary, _ error) {
+) (s Counts, _ error) {
 	parts := func(yield func(task.Part[*group]) bool) {
 		for g := range groups {
 			if !yield(g.ask) {
@@ -166,8 +169,8 @@ func (j *Job) groups(ctx context.Context, source <-chan Line) iter.Seq[*group] {
 	}
 }
 
-// Summary counts the outcomes of a job's items.
-type Summary struct {
+// Counts sums up the outcomes of a job's items.
+type Counts struct {
 	Items, Failed int
 	// Stop is why the job ended early, if it did.
 	Stop error
@@ -177,7 +180,7 @@ type Summary struct {
 }
 
 // Add counts the next item, whose error is nil if it has an answer.
-func (s *Summary) Add(err *fault.Error) {
+func (s *Counts) Add(err *fault.Error) {
 	if err != nil && s.Failed == 0 {
 		s.firstError, s.firstIndex = err, s.Items
 	}
@@ -188,7 +191,7 @@ func (s *Summary) Add(err *fault.Error) {
 }
 
 // Err returns the error of the whole job, or nil if every item has an answer.
-func (s Summary) Err() error {
+func (s Counts) Err() error {
 	if s.Failed == 0 {
 		return nil
 	}

@@ -27,7 +27,7 @@ type Stream struct {
 	// Earlier, which may be nil, is an earlier output whose answers need not be asked for again.
 	Earlier io.Reader
 	// Write is given every line once, in order.
-	Write func([]Line) error
+	Write func(context.Context, []Line) error
 	// Total is told the number of lines once the input has ended, on any goroutine.
 	Total func(int)
 }
@@ -67,8 +67,8 @@ func (j *Job) AskStream(ctx context.Context, r *task.Runner, s Stream) error {
 		inputErr = j.read(asking, s, source)
 	}()
 
-	summary, err := j.ask(asking, r, j.groups(asking, source), func(lines []Line) error {
-		err := s.Write(lines)
+	counts, err := j.ask(asking, r, j.groups(asking, source), func(lines []Line) error {
+		err := s.Write(ctx, lines)
 		if err != nil { // Nobody is reading, so no more quota is spent.
 			stop(err)
 		}
@@ -82,7 +82,7 @@ func (j *Job) AskStream(ctx context.Context, r *task.Runner, s Stream) error {
 	case inputErr != nil:
 		return fault.New(fault.AgyFailed, "cannot read the input: %v", inputErr).WithHint("Correct the input.")
 	}
-	return summary.Err()
+	return counts.Err()
 }
 
 // read sends the lines of the input to source.
@@ -111,7 +111,7 @@ func (j *Job) read(ctx context.Context, s Stream, source chan<- Line) error {
 // newLine settles at once an item that has an earlier answer, or that no message could hold.
 func (j *Job) newLine(item string, isCut bool) Line {
 	line := Line{Item: item, Question: j.question}
-	if isCut || size(item) > j.room {
+	if isCut || !j.fits(item) {
 		line.Error = fault.New(fault.InvalidArgument,
 			"the line is too long: beside this prompt a message has room for %d bytes", j.room).WithHint(tooLargeHint)
 	} else {

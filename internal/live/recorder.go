@@ -61,7 +61,7 @@ func (r *Recorder) Tap(what agent.TapKind, detail string) {
 	case agent.Started:
 		r.current, r.script.Closing = &[]cue{}, nil
 		r.script.Launches = append(r.script.Launches, r.current)
-	case agent.Sent:
+	case agent.InputSent:
 		r.current = &[]cue{}
 		r.script.Turns = append(r.script.Turns, r.current)
 	case agent.InputClosed:

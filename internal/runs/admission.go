@@ -17,14 +17,13 @@ const (
 	forConversation = "another turn of this conversation"
 	forEditor       = "another call that is editing this working tree (`readOnly` and `isolate` calls never wait " +
 		"for one)"
-	forSlot     = "other calls to finish"
-	forPartSlot = "a free slot"
+	forSlot = "other calls to finish"
 )
 
 // Queues are what one bridge's calls wait in.
 type Queues struct {
 	locks, slots queue
-	// partSlots has one less than slots, so that large jobs leave a slot for other calls.
+	// partSlots has one less than slots, unless there is only one, so that large jobs leave room for other calls.
 	partSlots queue
 	waiting   atomic.Int32
 }
@@ -38,40 +37,52 @@ func NewQueues(slots int) *Queues {
 	return q
 }
 
-// Locks are what one call holds or waits for. It takes them in one order: its conversation,
-// the trees that it edits, and a slot. Each lock is a ticket among this bridge's calls, and
-// then a file that other processes see.
+// Locks are what one call holds or waits for. Each lock is a ticket among this bridge's calls,
+// and then a file that other processes see.
+//
+// The caller calls WaitForConversation, Narrow, WaitToWork and Release, in that order. A call
+// with items calls WaitForPartSlot for each part in place of WaitToWork.
 type Locks struct {
 	queues *Queues
 	run    *Run
 	// deadline is when the call stops waiting. It is zero for one that waits as long as it takes.
 	deadline time.Time
 
-	conversation string
-	// ticket is for the conversation until the call has that, and then for keys.
-	ticket   *ticket
-	keys     []lockKey
+	conversation       string
+	conversationTicket *ticket
+	// treeKeys take in all that the call may need, until Narrow makes them exact.
+	treeKeys   []lockKey
+	treeTicket *ticket
+
 	releases []func()
 }
 
-// Arrive gives a run its place. It may wait for limit in all, or as long as it takes if
-// that is 0. The caller must Release the locks.
-func (q *Queues) Arrive(run *Run, limit time.Duration) *Locks {
-	l := &Locks{queues: q, run: run, conversation: run.summary.Conversation}
+// Arrive gives a run its place, for edits in dirs or inside them. It may wait for limit in
+// all, or as long as it takes if that is 0.
+func (q *Queues) Arrive(run *Run, dirs []string, limit time.Duration) *Locks {
+	// The back end is not known yet, and it may be one that joins the latest conversation.
+	l := &Locks{queues: q, run: run, conversation: run.summary.Conversation, treeKeys: treeKeys(dirs, true)}
 	if limit > 0 {
 		l.deadline = time.Now().Add(limit)
 	}
-	// Which trees it needs is known only from its plan, so until then it stands in line for all.
-	l.keys = []lockKey{latestConversation}
-	if o := run.summary.Options; !o.ReadOnly && !o.Isolate {
-		l.keys = append(l.keys, anyTree)
-	}
 	if l.conversation != "" {
-		l.ticket = l.join(&q.locks, conversationKey(l.conversation))
+		l.conversationTicket = l.join(&q.locks, conversationKey(l.conversation))
 	} else {
-		l.ticket = l.join(&q.locks, l.keys...)
+		l.treeTicket = l.join(&q.locks, l.treeKeys...)
 	}
 	return l
+}
+
+func treeKeys(dirs []string, joinsLatest bool) (keys []lockKey) {
+	if joinsLatest {
+		keys = append(keys, latestConversation)
+	}
+	for _, dir := range dirs {
+		if key := treeKey(dir); !slices.Contains(keys, key) { // A call must not wait for itself.
+			keys = append(keys, key)
+		}
+	}
+	return keys
 }
 
 func (l *Locks) join(q *queue, keys ...lockKey) *ticket {
@@ -85,33 +96,27 @@ func (l *Locks) WaitForConversation(ctx context.Context) error {
 	if l.conversation == "" {
 		return nil
 	}
-	if err := l.lock(ctx, forConversation, conversationKey(l.conversation)); err != nil {
+	if err := l.lock(ctx, forConversation, l.conversationTicket, conversationKey(l.conversation)); err != nil {
 		return err
 	}
-	l.ticket = l.join(&l.queues.locks, l.keys...)
+	l.treeTicket = l.join(&l.queues.locks, l.treeKeys...)
 	return nil
 }
 
-// Need narrows the call's place to the trees that it edits, and to the latest conversation if it joins that.
-func (l *Locks) Need(trees []string, joinsLatest bool) {
-	l.keys = nil
-	if joinsLatest {
-		l.keys = append(l.keys, latestConversation)
-	}
-	for _, dir := range trees {
-		l.keys = append(l.keys, treeKey(dir))
-	}
-	l.ticket.narrow(l.keys...)
+// Narrow keeps the call's place for just the trees that it edits, and the latest conversation if it joins that.
+func (l *Locks) Narrow(trees []string, joinsLatest bool) {
+	l.treeKeys = treeKeys(trees, joinsLatest)
+	l.treeTicket.narrow(l.treeKeys...)
 }
 
 // WaitToWork takes the trees and then a slot.
 func (l *Locks) WaitToWork(ctx context.Context) error {
 	what := forEditor
-	if slices.Contains(l.keys, latestConversation) {
+	if slices.Contains(l.treeKeys, latestConversation) {
 		what = forConversation
 	}
-	if len(l.keys) > 0 {
-		if err := l.lock(ctx, what, l.keys...); err != nil {
+	if len(l.treeKeys) > 0 {
+		if err := l.lock(ctx, what, l.treeTicket, l.treeKeys...); err != nil {
 			return err
 		}
 	}
@@ -120,8 +125,12 @@ func (l *Locks) WaitToWork(ctx context.Context) error {
 
 // WaitForPartSlot takes a slot for one part of a large job.
 func (l *Locks) WaitForPartSlot(ctx context.Context) (release func(), _ error) {
+	what := forSlot
+	if l.run.Begun() { // A large job waits between its parts, and its count of them says more.
+		what = ""
+	}
 	part := l.queues.partSlots.join(slotKey)
-	if err := l.wait(ctx, forPartSlot, part.wait); err != nil {
+	if err := l.wait(ctx, what, part.wait); err != nil {
 		part.leave()
 		return nil, err
 	}
@@ -130,16 +139,16 @@ func (l *Locks) WaitForPartSlot(ctx context.Context) (release func(), _ error) {
 		slot.leave()
 		part.leave()
 	}
-	if err := l.wait(ctx, forPartSlot, slot.wait); err != nil {
+	if err := l.wait(ctx, what, slot.wait); err != nil {
 		release()
 		return nil, err
 	}
 	return release, nil
 }
 
-// lock waits for the current ticket, and then for other processes.
-func (l *Locks) lock(ctx context.Context, what string, keys ...lockKey) error {
-	if err := l.wait(ctx, what, l.ticket.wait); err != nil {
+// lock waits for a ticket, and then for other processes.
+func (l *Locks) lock(ctx context.Context, what string, t *ticket, keys ...lockKey) error {
+	if err := l.wait(ctx, what, t.wait); err != nil {
 		return err
 	}
 	return l.wait(ctx, what, func(ctx context.Context, waiting func() error) error {
@@ -154,7 +163,8 @@ func (l *Locks) lock(ctx context.Context, what string, keys ...lockKey) error {
 	})
 }
 
-// wait runs take within the deadline. take calls waiting if it cannot go ahead at once.
+// wait runs take within the deadline. take calls waiting if it cannot go ahead at once, and
+// the run then begins, saying what it waits for unless that is empty.
 func (l *Locks) wait(ctx context.Context, what string, take func(_ context.Context, waiting func() error) error) error {
 	if !l.deadline.IsZero() {
 		var cancel context.CancelFunc
@@ -164,13 +174,14 @@ func (l *Locks) wait(ctx context.Context, what string, take func(_ context.Conte
 	counted := false
 	err := take(ctx, func() error {
 		counted = true
-		if l.queues.waiting.Add(1) > maxWaiting && !l.run.Begun() {
+		waiting := l.queues.waiting.Add(1)
+		// A run that has begun is never turned away, since its caller may hold its runId.
+		if waiting > maxWaiting && !l.run.Begun() {
 			return fault.New(fault.Busy, "%d calls are already waiting", maxWaiting).
 				WithHint("Nothing ran. Try again when other calls have finished.")
 		}
-		// A large job waits between its parts, and its count of them says more.
-		if what != forPartSlot || !l.run.Begun() {
-			l.run.SetStatus("waiting for %s", what)
+		if what != "" {
+			l.run.Begin("waiting for " + what)
 		}
 		return nil
 	})
@@ -183,7 +194,8 @@ func (l *Locks) wait(ctx context.Context, what string, take func(_ context.Conte
 	return err
 }
 
-// TakeNewConversation locks a conversation that has just begun.
+// TakeNewConversation locks a conversation that has just begun. That is out of the usual order,
+// but cannot deadlock, since it never waits for long.
 func (l *Locks) TakeNewConversation(id string) {
 	if id == l.conversation {
 		return

@@ -39,7 +39,7 @@ const (
 	copyOwnerSuffix    = ".owner"
 )
 
-// newClaim begins a run. If its lock cannot be made, the first save will say why.
+// newClaim makes a run's id and takes its lock. If its lock cannot be made, the first save will say why.
 func (s *Store) newClaim() *Claim {
 	stamp := strings.Replace(time.Now().UTC().Format("20060102-150405.000"), ".", "", 1)
 	c := &Claim{ID: "run-" + stamp + "-" + strings.ToLower(rand.Text()[:8]), store: s, keep: s.keep}
@@ -63,8 +63,8 @@ func (s *Store) Adopt(ctx context.Context, id string) (*Claim, error) {
 		return nil, ErrAlive
 	}
 	c := &Claim{ID: id, store: s, lock: l, keep: s.keep}
-	if run, err := s.readSummary(id); err == nil { // It lasts as long as its own server meant it to.
-		c.keep = run.Expires.Sub(run.Updated)
+	if summary, err := s.readSummary(id); err == nil { // It lasts as long as its own server meant it to.
+		c.keep = summary.Expires.Sub(summary.Updated)
 	}
 	return c, nil
 }
@@ -102,28 +102,28 @@ func (c *Claim) PatchPath() string { return c.store.patchPath(c.ID) }
 func (s *Store) patchPath(id string) string { return s.path(recordsDir, id+".patch") }
 
 // save replaces the run's record. After an error, only this process can load it.
-func (c *Claim) save(run Summary, result Result) error {
-	run = run.of(result)
-	run.ID, run.Updated = c.ID, time.Now().UTC()
-	run.Expires = run.Updated.Add(c.keep)
-	content, err := json.Marshal(Record{formatVersion, run, result}, resultEncoding)
+func (c *Claim) save(summary Summary, result Result) error {
+	summary = summary.of(result)
+	summary.ID, summary.Updated = c.ID, time.Now().UTC()
+	summary.Expires = summary.Updated.Add(c.keep)
+	content, err := json.Marshal(Record{formatVersion, summary, result}, resultEncoding)
 	if err != nil {
 		return err
 	}
-	if run.Status != Running {
-		err = c.store.expireAt(run.Expires, recordsDir, c.ID)
+	if summary.Status != Running {
+		err = c.store.expireAt(summary.Expires, recordsDir, c.ID)
 	}
 	return errors.Join(err,
-		c.store.replace(c.store.recordPath(c.ID), c.store.activePath(c.ID, recordSuffix), content, run.Expires))
+		c.store.replace(c.store.recordPath(c.ID), c.store.activePath(c.ID, recordSuffix), content, summary.Expires))
 }
 
 // Conclude gives the record of an adopted run its result, from its last progress and what the caller has found out.
-func (c *Claim) Conclude(record Record, o Outcome, warnings []string) error {
-	p := progressOf(record.Result)
-	p.warnings = append(p.warnings, warnings...)
-	result := newResult(&p, o, !record.Summary.Options.ReadOnly)
-	result.RunID, result.DurationSeconds = c.ID, record.Summary.Seconds
-	if result.Log = record.Result.Log; result.Log != "" {
+func (c *Claim) Conclude(record Record, o Outcome, err error, warnings []string) error {
+	result := conclude(record.Result, o, err, true, !record.Summary.Options.ReadOnly)
+	for _, warning := range warnings {
+		result = result.withWarning(warning)
+	}
+	if result.Log != "" {
 		c.store.openLog(c.ID).close(result)
 	}
 	return c.save(record.Summary, result)

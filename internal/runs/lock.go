@@ -33,12 +33,8 @@ var errNoLock = errors.New("cannot make a lock")
 // A lockKey names what a lock is for. Two overlap if one starts with the other.
 type lockKey string
 
-const (
-	// anyTree overlaps the key of every tree.
-	anyTree lockKey = "tree"
-	// latestConversation stands for whichever conversation --continue picks.
-	latestConversation lockKey = "latest"
-)
+// latestConversation stands for whichever conversation --continue picks.
+const latestConversation lockKey = "latest"
 
 // conversationKey is the key of a conversation. An agent locks nothing itself, and two
 // turns at once lose writes or hang.
@@ -48,7 +44,7 @@ func conversationKey(id string) lockKey { return lockKey("conversation-" + fileN
 // it overlaps the keys of the directories above and inside it, and not those of its siblings.
 func treeKey(dir string) lockKey {
 	const maxLevels = 26 // The key is a file's name. Deeper directories share one.
-	key := anyTree
+	key := lockKey("tree")
 	levels := paths.Ancestors(dir)
 	for _, level := range slices.Backward(levels[max(0, len(levels)-maxLevels):]) {
 		key += lockKey("-" + fileName(level)[:8])

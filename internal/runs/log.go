@@ -140,8 +140,8 @@ func (l *logFile) close(r Result) {
 // ErrNoLog is for a run that was recorded before there were logs, or on a full disk.
 var ErrNoLog = errors.New("the run has no log")
 
-// Log yields a run's log from its start. With follow, it goes on until the run ends or ctx does.
-func (s *Store) Log(ctx context.Context, id string, follow bool) iter.Seq2[LogEntry, error] {
+// Log yields a run's log from its start. It goes on until growing reports false, or ctx ends.
+func (s *Store) Log(ctx context.Context, id string, growing func() bool) iter.Seq2[LogEntry, error] {
 	return func(yield func(LogEntry, error) bool) {
 		file, err := os.Open(s.logPath(id))
 		if errors.Is(err, fs.ErrNotExist) {
@@ -152,11 +152,7 @@ func (s *Store) Log(ctx context.Context, id string, follow bool) iter.Seq2[LogEn
 			return
 		}
 		defer file.Close()
-		var source io.Reader = file
-		if follow {
-			source = &follower{ctx: ctx, file: file, growing: func() bool { return s.Alive(id) }}
-		}
-		lines := bufio.NewReader(source)
+		lines := bufio.NewReader(&follower{ctx: ctx, file: file, growing: growing})
 		for {
 			line, err := lines.ReadBytes('\n')
 			if err != nil { // What is left without a newline is still being written, or was cut off.

@@ -41,10 +41,8 @@ func (p *progress) add(e agent.Event) {
 	}
 	switch e.Kind {
 	case agent.Warning:
-		if len(p.warnings) < maxWarnings && !slices.Contains(p.warnings, e.Text) {
-			p.warnings = append(p.warnings, e.Text)
-		}
-	case agent.Delivered:
+		p.warnings = appendNew(p.warnings, []string{e.Text}, maxWarnings)
+	case agent.Sent:
 		if e.Part == 0 {
 			p.conversation = e.Text
 		}
@@ -109,20 +107,19 @@ func (p *progress) running(showPath func(string) string) Result {
 			now.work.written[i] = showPath(path)
 		}
 	}
-	r := now.result(now.work.written)
+	r := now.result().withEditedFiles(now.work.written)
 	r.Status, r.Activity = Running, p.activity
 	return r
 }
 
-// result has the fields that come from the events, and as many of the edited files as a result may list.
-func (p *progress) result(edited []string) Result {
+// result has the fields that come from the events.
+func (p *progress) result() Result {
 	r := Result{
 		NumTurns:      p.numTurns,
 		Attempts:      p.attempts,
 		DeniedActions: p.work.refusals,
 		ToolCalls:     p.work.counts,
 		Commands:      p.work.commands,
-		EditedFiles:   edited[:min(len(edited), maxEditedFiles)],
 		Warnings:      slices.Clone(p.warnings),
 	}
 	if p.conversation != "" {
@@ -131,23 +128,10 @@ func (p *progress) result(edited []string) Result {
 	if p.usage != (agent.Usage{}) {
 		r.Usage = new(p.usage)
 	}
-	if p.work.lostNames || len(edited) > maxEditedFiles || len(p.work.refusals) == agent.MaxRefusals {
-		return r.withWarning("deniedActions, toolCalls or editedFiles is cut short")
+	if p.work.lostNames || len(p.work.refusals) == agent.MaxRefusals {
+		return r.withWarning(cutShort)
 	}
 	return r
-}
-
-// progressOf goes back from the last RUNNING result of a run whose process died.
-func progressOf(r Result) progress {
-	p := progress{warnings: r.Warnings, attempts: r.Attempts, numTurns: r.NumTurns}
-	p.work = tally{counts: r.ToolCalls, commands: r.Commands, refusals: r.DeniedActions, mayHaveActed: true}
-	if r.ConversationID != nil {
-		p.conversation = *r.ConversationID
-	}
-	if r.Usage != nil {
-		p.usage = *r.Usage
-	}
-	return p
 }
 
 // tally sums up tool calls, within the limits of a result.

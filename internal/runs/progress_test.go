@@ -18,7 +18,7 @@ func TestListsAreBounded(t *testing.T) {
 	}
 	var p progress
 	p.add(agent.Event{Kind: agent.Replied, Turn: &turn})
-	r := newResult(&p, Outcome{EditedFiles: agent.Written(turn.Tools)}, true)
+	r := conclude(p.result(), Outcome{EditedFiles: agent.Written(turn.Tools)}, nil, true, true)
 	assert.Equal(t, []int{maxEditedFiles, maxToolNames, agent.MaxRefusals, maxCommands}, []int{len(r.EditedFiles), len(r.ToolCalls), len(r.DeniedActions), len(r.Commands)})
 	assert.Equal(t, turn.Tools[len(turn.Tools)-1].Target, r.Commands[maxCommands-1].Command)
 	assert.Contains(t, r.Warnings[0], "cut short")
@@ -34,7 +34,7 @@ func TestAJudgedTurnReplacesWhatItsEventsShowed(t *testing.T) {
 	write.Outcome, write.Problem = agent.Refused, "write_file(a)"
 	p.add(agent.Event{Kind: agent.Replied, Turn: &agent.Turn{Conversation: "c", Tools: []agent.ToolCall{write}}})
 	assert.Empty(t, p.running(nil).EditedFiles)
-	r := newResult(&p, Outcome{Err: fault.New(fault.Unavailable, "busy")}, true)
+	r := conclude(p.result(), Outcome{}, fault.New(fault.Unavailable, "busy"), p.work.mayHaveActed, true)
 	assert.Equal(t, map[string]int{"write_file": 1}, r.ToolCalls)
 	assert.False(t, r.Error.Retryable)
 }

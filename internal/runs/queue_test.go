@@ -31,7 +31,7 @@ func TestAQueueServesInOrder(t *testing.T) {
 func TestATicketKeepsItsPlaceWhenItNarrows(t *testing.T) {
 	q := queue{capacity: 1}
 	a, b := treeKey(filepath.FromSlash("/a")), treeKey(filepath.FromSlash("/b"))
-	undecided, same, sibling := q.join(anyTree), q.join(a), q.join(b)
+	undecided, same, sibling := q.join(treeKey(string(filepath.Separator))), q.join(a), q.join(b)
 	assert.Equal(t, []bool{true, false, false}, ready(undecided, same, sibling))
 	undecided.narrow(a)
 	assert.Equal(t, []bool{false, true}, ready(same, sibling))

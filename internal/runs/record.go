@@ -1,13 +1,11 @@
 package runs
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
 	"iter"
-	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -132,10 +130,10 @@ func (s *Store) unreadable(id string, err error) error {
 func (s Summary) expired() bool { return s.Status != Running && s.Expires.Before(time.Now()) }
 
 // decodeSummary reads a record as far as the end of its "run", and no further.
-func decodeSummary(r io.Reader, id string) (run Summary, err error) {
+func decodeSummary(r io.Reader, id string) (summary Summary, err error) {
 	decoder, version := jsontext.NewDecoder(r), 0
 	_, err = decoder.ReadToken()
-	for err == nil && (version == 0 || run.ID == "") {
+	for err == nil && (version == 0 || summary.ID == "") {
 		var name jsontext.Token
 		switch name, err = decoder.ReadToken(); {
 		case err != nil:
@@ -144,29 +142,19 @@ func decodeSummary(r io.Reader, id string) (run Summary, err error) {
 				err = errNewer
 			}
 		case name.String() == "run":
-			err = json.UnmarshalDecode(decoder, &run)
+			err = json.UnmarshalDecode(decoder, &summary)
 		default:
 			err = decoder.SkipValue()
 		}
 	}
-	if err == nil && run.ID != id {
-		err = fmt.Errorf("it is the record of %q", run.ID)
+	if err == nil && summary.ID != id {
+		err = fmt.Errorf("it is the record of %q", summary.ID)
 	}
-	return run, err
+	return summary, err
 }
 
 func (s *Store) readSummary(id string) (Summary, error) {
-	if file, ok := s.unsaved.Load(s.recordPath(id)); ok {
-		return decodeSummary(bytes.NewReader(file.(unsavedFile).content), id)
-	}
-	if s.dir == os.DevNull {
-		return Summary{}, fs.ErrNotExist
-	}
-	var file *os.File
-	err := whileShared(func() (err error) {
-		file, err = os.Open(s.recordPath(id))
-		return err
-	})
+	file, err := s.open(s.recordPath(id))
 	if err != nil {
 		return Summary{}, err
 	}

@@ -69,6 +69,9 @@ type Item struct {
 	Error            *fault.Error   `json:"error,omitzero"`
 }
 
+// IsOpen reports whether the item has no outcome yet.
+func (i Item) IsOpen() bool { return i.StructuredOutput == nil && i.Error == nil }
+
 // Command is a command that the agent ran, or tried to.
 type Command struct {
 	Command string `json:"command"`
@@ -96,10 +99,8 @@ func (r Result) JSON() []byte {
 	return encoded
 }
 
-// Outcome is how a run's job ended. With the run's events, it makes the result.
+// Outcome is how a run's job ended. With its error and the run's events, it makes the result.
 type Outcome struct {
-	// Err is nil for a success.
-	Err error
 	// Answer is the validated answer, and Response the agent's text.
 	Answer   jsontext.Value
 	Response string
@@ -109,26 +110,27 @@ type Outcome struct {
 	Patch       string
 }
 
-// Failure is the result of a call that never became a run.
-// conversation is the one that it named, if any.
+// Failure returns a result that holds only an error, and the conversation if that is not empty.
 func Failure(err error, conversation string) Result {
-	p := progress{conversation: conversation}
-	r := p.result(nil)
-	r.Status, r.Error = Error, fault.From(err)
+	r := Result{Status: Error, Error: fault.From(err)}
+	if conversation != "" {
+		r.ConversationID = &conversation
+	}
 	return r
 }
 
-// newResult makes the result of a run that has ended. mayEdit says whether its agent was allowed to write.
-func newResult(p *progress, o Outcome, mayEdit bool) Result {
-	r := p.result(o.EditedFiles)
-	r.Items, r.Patch, r.Response = o.Items, o.Patch, o.Response
-	if o.Err == nil {
+// conclude makes the result of a run that has ended, from r, which has what its events showed.
+// mayHaveActed says that a tool began which could change files, and mayEdit that it was allowed to.
+func conclude(r Result, o Outcome, err error, mayHaveActed, mayEdit bool) Result {
+	r = r.withEditedFiles(o.EditedFiles)
+	r.Activity, r.Items, r.Patch, r.Response = "", o.Items, o.Patch, o.Response
+	if err == nil {
 		r.Status, r.StructuredOutput = Success, o.Answer
 		return r
 	}
 
-	r.Status, r.Error = Error, fault.From(o.Err)
-	mayHaveActed := p.work.mayHaveActed || len(o.EditedFiles) > 0
+	r.Status, r.Error = Error, fault.From(err)
+	mayHaveActed = mayHaveActed || len(o.EditedFiles) > 0
 	if mayHaveActed {
 		r.Error.Retryable = false
 	}
@@ -142,8 +144,21 @@ func newResult(p *progress, o Outcome, mayEdit bool) Result {
 	return r
 }
 
-// withWarning returns r with one more warning. The list of r itself stays as it is.
+const cutShort = "deniedActions, toolCalls or editedFiles is cut short"
+
+// withEditedFiles returns r with as many of files as a result may list.
+func (r Result) withEditedFiles(files []string) Result {
+	r.EditedFiles = files[:min(len(files), maxEditedFiles)]
+	if len(files) > maxEditedFiles {
+		return r.withWarning(cutShort)
+	}
+	return r
+}
+
+// withWarning returns r with a warning, once. The list of r itself stays as it is.
 func (r Result) withWarning(warning string) Result {
-	r.Warnings = append(slices.Clip(r.Warnings), warning)
+	if !slices.Contains(r.Warnings, warning) {
+		r.Warnings = append(slices.Clip(r.Warnings), warning)
+	}
 	return r
 }

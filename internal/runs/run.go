@@ -16,8 +16,7 @@ const saveEvery = 200 * time.Millisecond
 // Run is the work of one call in this process: it takes in events, and ends in a result.
 // It is safe for concurrent use.
 //
-// A run begins with its first Status event. Until then it has no record, and if it fails
-// before that, the caller gets an error with no runId.
+// Until Begin is called it has no record, and if it fails the caller gets an error with no runId.
 type Run struct {
 	*Claim
 	// Cancel asks the run's job to stop.
@@ -51,6 +50,17 @@ func (s *Store) NewRun(ctx context.Context, summary Summary) (*Run, context.Cont
 	return r, ctx
 }
 
+// Begin sets the run's status, and gives the run its record if it has none yet.
+func (r *Run) Begin(status string) {
+	r.SetStatus("%s", status)
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if !r.Begun() {
+		r.saveProgress()
+		close(r.begun)
+	}
+}
+
 // Begun reports whether the run has a record.
 func (r *Run) Begun() bool { return isClosed(r.begun) }
 
@@ -62,11 +72,7 @@ func (r *Run) Emit(e agent.Event) {
 	r.log.write(logEntries(e, r.progress.open[e.Part])...)
 	r.progress.add(e)
 	r.unsaved = true
-	switch {
-	case e.Kind == agent.Status && !r.Begun():
-		r.saveProgress()
-		close(r.begun)
-	case e.Kind == agent.Delivered && e.Part == 0: // Without the id, a killed run could not be resumed.
+	if e.Kind == agent.Sent && e.Part == 0 { // Without the id, a killed run could not be resumed.
 		r.saveProgress()
 	}
 	if _, isActivity := Activity(e); isActivity || e.Kind == agent.Warning {
@@ -108,12 +114,19 @@ func (r *Run) ShowPathsAs(show func(path string) string) {
 	r.showPath = show
 }
 
-// KeepItems stores the outcomes of the items from index first on, so that they outlive this process.
-func (r *Run) KeepItems(first int, items []Item) {
+// KeepItems stores the outcomes so far of the items from index first on, so that they outlive
+// this process. It returns how many of all the items have one.
+func (r *Run) KeepItems(first int, items []Item) (settled int) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	copy(r.items[first:], items)
 	r.unsaved = true
+	for _, item := range r.items {
+		if !item.IsOpen() {
+			settled++
+		}
+	}
+	return settled
 }
 
 // keepRecord lets other processes see the run's progress, and cancel it.
@@ -153,20 +166,21 @@ func secondsSince(start time.Time) float64 { return float64(time.Since(start).Mi
 
 // Finish makes the result, records it, and then hands it to those who wait. It
 // returns what a listing shows of the run.
-func (r *Run) Finish(o Outcome) Summary {
+func (r *Run) Finish(o Outcome, err error) Summary {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	defer r.store.live.Delete(r.ID)
 	defer r.Cancel()
 	defer close(r.done)
-	if !r.Begun() && o.Err != nil {
-		r.result = Failure(o.Err, r.progress.conversation)
+	if !r.Begun() && err != nil {
+		r.result = Failure(err, r.progress.conversation)
 		r.log.close(r.result)
 		r.Discard()
 		return r.summary.of(r.result)
 	}
 
-	r.result = r.stamp(newResult(&r.progress, o, !r.summary.Options.ReadOnly))
+	mayEdit := !r.summary.Options.ReadOnly
+	r.result = r.stamp(conclude(r.progress.result(), o, err, r.progress.work.mayHaveActed, mayEdit))
 	r.log.close(r.result)
 	if r.log.err != nil {
 		r.result = r.result.withWarning("the log is incomplete: " + r.log.err.Error())

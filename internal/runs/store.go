@@ -1,17 +1,18 @@
-// Package runs turns a run's events into its result, and keeps records and locks on disk, where
-// every bridge of one user
-// shares them. There is no daemon: a lock dies with its process, and whoever next
-// looks at a dead run completes its record.
+// Package runs turns a run's events into its result, and keeps records, logs and locks on disk,
+// where every bridge of one user shares them. There is no daemon: a lock dies with its
+// process, and whoever next looks at a dead run completes its record.
 //
 // docs/runs.md describes the folder. It is a stored format, so every later release
 // must open what this one writes.
 package runs
 
 import (
+	"bytes"
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -150,16 +151,26 @@ func (s *Store) replace(path, temporary string, content []byte, expires time.Tim
 	return nil
 }
 
-func (s *Store) read(path string) (content []byte, err error) {
-	if file, ok := s.unsaved.Load(path); ok {
-		return file.(unsavedFile).content, nil
+// open opens a file of the store, which may exist only in this process's memory.
+func (s *Store) open(path string) (file io.ReadCloser, err error) {
+	if unsaved, ok := s.unsaved.Load(path); ok {
+		return io.NopCloser(bytes.NewReader(unsaved.(unsavedFile).content)), nil
 	}
 	if s.dir == os.DevNull {
 		return nil, fs.ErrNotExist
 	}
 	err = whileShared(func() (err error) {
-		content, err = os.ReadFile(path)
+		file, err = os.Open(path)
 		return err
 	})
-	return content, err
+	return file, err
+}
+
+func (s *Store) read(path string) ([]byte, error) {
+	file, err := s.open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	return io.ReadAll(file)
 }

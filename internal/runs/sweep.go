@@ -90,13 +90,13 @@ func (s *Store) expire(folder, name string) error {
 		}
 		return os.RemoveAll(s.conversationPath(name))
 	}
-	run, err := s.readSummary(name)
-	if mayBeLive(err) || err == nil && !run.expired() {
+	summary, err := s.readSummary(name)
+	if mayBeLive(err) || err == nil && !summary.expired() {
 		return err
 	}
-	if s.CopyOwner(run.Copy) == name {
-		if err := errors.Join(paths.RemoveAll(s.CopyDir(run.Copy)),
-			os.Remove(s.CopyDir(run.Copy)+copyOwnerSuffix)); err != nil {
+	if s.CopyOwner(summary.Copy) == name {
+		if err := errors.Join(paths.RemoveAll(s.CopyDir(summary.Copy)),
+			os.Remove(s.CopyDir(summary.Copy)+copyOwnerSuffix)); err != nil {
 			return err
 		}
 	}

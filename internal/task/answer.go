@@ -2,6 +2,7 @@ package task
 
 import (
 	"context"
+	"slices"
 	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -61,12 +62,13 @@ func (a *Answer) Result(turns []agent.Turn, err error) (value jsontext.Value, re
 		return nil, string(a.value)
 	}
 	// A repair that failed may have said nothing, and then the turn before it has the most to show.
-	for _, turn := range turns {
+	for _, turn := range slices.Backward(turns) {
 		if strings.TrimSpace(turn.Text) != "" {
-			response = turn.Text
-		} else if turn.Reply.Structured != nil {
-			response = string(turn.Reply.Structured)
+			return nil, turn.Text
+		}
+		if turn.Reply.Structured != nil {
+			return nil, string(turn.Reply.Structured)
 		}
 	}
-	return nil, response
+	return nil, ""
 }

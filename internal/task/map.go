@@ -28,7 +28,7 @@ const maxPartsAhead = 256
 // Map runs parts side by side, as r.Slot allows, and yields their outcomes in order.
 //
 // Every part runs, even after a Stop or a cancel, so that each can account for its share
-// of the job. If parts can wait, as for input, it must end when ctx does.
+// of the job. If the sequence can block, as on input, it must end when ctx does.
 func Map[T any](ctx context.Context, r *Runner, parts iter.Seq[Part[T]]) iter.Seq2[T, error] {
 	type outcome struct {
 		value T
@@ -36,9 +36,9 @@ func Map[T any](ctx context.Context, r *Runner, parts iter.Seq[Part[T]]) iter.Se
 		done  chan struct{}
 	}
 	return func(yield func(T, error) bool) {
-		j := &job{runner: r}
-		j.going, j.stop = context.WithCancelCause(ctx)
-		defer j.stop(nil)
+		m := &mapper{runner: r}
+		m.going, m.stop = context.WithCancelCause(ctx)
+		defer m.stop(nil)
 
 		started := make(chan *outcome, maxPartsAhead)
 		go func() {
@@ -46,9 +46,9 @@ func Map[T any](ctx context.Context, r *Runner, parts iter.Seq[Part[T]]) iter.Se
 			number := 0
 			for part := range parts {
 				number++
-				o, run := &outcome{done: make(chan struct{})}, j.runFunc(number)
+				o, run := &outcome{done: make(chan struct{})}, m.runFunc(number)
 				started <- o
-				release := j.slot()
+				release := m.slot()
 				go func() {
 					defer close(o.done)
 					defer release()
@@ -64,14 +64,14 @@ func Map[T any](ctx context.Context, r *Runner, parts iter.Seq[Part[T]]) iter.Se
 			<-o.done
 			if wanted && !yield(o.value, o.err) {
 				wanted = false
-				j.stop(nil)
+				m.stop(nil)
 			}
 		}
 	}
 }
 
-// job is what the parts of one Map share.
-type job struct {
+// mapper is what the parts of one Map share.
+type mapper struct {
 	runner *Runner
 	// going ends when no further task may start, and its cause says why. Tasks that have started go on.
 	going context.Context
@@ -79,33 +79,33 @@ type job struct {
 }
 
 // slot waits for a slot, unless the job has stopped and so will start no agent.
-func (j *job) slot() (release func()) {
-	if j.going.Err() != nil {
+func (m *mapper) slot() (release func()) {
+	if m.going.Err() != nil {
 		return func() {}
 	}
-	release, err := j.runner.Slot(j.going)
+	release, err := m.runner.Slot(m.going)
 	if err != nil {
-		j.stop(err)
+		m.stop(err)
 		return func() {}
 	}
 	return release
 }
 
 // runFunc returns the function through which the part with this number runs its tasks.
-func (j *job) runFunc(number int) RunFunc {
-	r := *j.runner
-	r.Keep = nil // Nobody learns a part's conversation, so no follow-up can come.
+func (m *mapper) runFunc(number int) RunFunc {
+	r := *m.runner
 	r.Emit = func(e agent.Event) {
 		e.Part = number
-		j.runner.Emit(e)
+		m.runner.Emit(e)
 	}
 	return func(ctx context.Context, t Task) ([]agent.Turn, error) {
-		if j.going.Err() != nil {
-			return nil, &Stop{context.Cause(j.going)}
+		if m.going.Err() != nil {
+			return nil, &Stop{context.Cause(m.going)}
 		}
+		t.SingleUse = true // Nobody learns a part's conversation, so no follow-up can come.
 		turns, err := r.Run(ctx, t)
 		if err != nil && (ctx.Err() != nil || failsEveryPart(turns, err)) {
-			j.stop(err)
+			m.stop(err)
 			return turns, &Stop{err}
 		}
 		return turns, err

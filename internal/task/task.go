@@ -146,5 +146,5 @@ func judge(ctx context.Context, conditions []Condition, turns []agent.Turn) erro
 			return err
 		}
 	}
-	return last.Err
+	return last.Err // No condition asked for the missing answer, so the turn's own error stands.
 }

@@ -11,10 +11,11 @@ import (
 	"agy-bridge/internal/text"
 )
 
-// ToolsWorked is the condition that an answer rests on something.
+// ToolsWorked is CheckTools as a Condition.
 func ToolsWorked(_ context.Context, turns []agent.Turn) error { return CheckTools(agent.Tools(turns)) }
 
-// CheckTools fails if no tool worked, or no read did.
+// CheckTools fails if tools failed and none succeeded, or if reads failed and no read or
+// command succeeded. To have tried no tool is no failure.
 func CheckTools(tools []agent.ToolCall) error {
 	failed := ifNoToolWorked(tools)
 	if failed == nil {

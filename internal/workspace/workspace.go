@@ -37,8 +37,9 @@ type Workspace struct {
 
 // trackedTree is a repository whose changes can be listed.
 type trackedTree struct {
-	root    string
-	changes func(ctx context.Context, patch string, written []string) (Changes, error)
+	// root is the repository's, and seenAt is where the agent sees it.
+	root, seenAt string
+	changes      func(ctx context.Context, patch string, written []string) (Changes, error)
 }
 
 // InPlace returns the workspace of an agent that works in dirs themselves. trees are
@@ -51,7 +52,7 @@ func InCopy(c *Copy, root, cwd string) *Workspace {
 	return &Workspace{
 		Dirs:    []string{filepath.Join(c.Root, inside)},
 		trees:   []Tree{{Dir: root}},
-		tracked: []trackedTree{{root, c.Changes}},
+		tracked: []trackedTree{{root, c.Root, c.Changes}},
 		copy:    c,
 	}
 }
@@ -68,7 +69,7 @@ func (w *Workspace) Snapshot(ctx context.Context, scratch string) (warnings []st
 		}
 		tracker, err := t.Repository.Track(ctx, filepath.Join(scratch, "tree-"+strconv.Itoa(i)))
 		if err == nil {
-			w.tracked = append(w.tracked, trackedTree{t.Dir, tracker.Changes})
+			w.tracked = append(w.tracked, trackedTree{t.Dir, t.Dir, tracker.Changes})
 		} else if ctx.Err() == nil {
 			warnings = append(warnings, untrackedWarning(t.Dir, err))
 		}
@@ -93,6 +94,17 @@ func (w *Workspace) Original(path string) string {
 		return filepath.Join(w.trees[0].Dir, name)
 	}
 	return path
+}
+
+// InCopy is the reverse of Original, for the paths of an isolated run.
+func (w *Workspace) InCopy(originals []string) (inCopy []string) {
+	for _, path := range originals {
+		if name, inside := paths.Relative(w.trees[0].Dir, path); inside {
+			path = filepath.Join(w.copy.Root, name)
+		}
+		inCopy = append(inCopy, path)
+	}
+	return inCopy
 }
 
 // Report is what a run changed.
@@ -142,19 +154,18 @@ func (w *Workspace) sortByTree(written []string) (byTree map[string][]string, el
 	byTree = map[string][]string{}
 	seen := map[string]bool{}
 	for _, path := range written {
-		path = w.Original(path)
 		if seen[path] {
 			continue
 		}
 		seen[path] = true
 		resolved := paths.Resolve(absolute(w.Dirs[0], path))
-		i := slices.IndexFunc(w.tracked, func(t trackedTree) bool { return paths.Inside(t.root, resolved) })
+		i := slices.IndexFunc(w.tracked, func(t trackedTree) bool { return paths.Inside(t.seenAt, resolved) })
 		if i < 0 {
 			elsewhere = append(elsewhere, path)
 			continue
 		}
 		root := w.tracked[i].root
-		name, _ := paths.Relative(root, resolved)
+		name, _ := paths.Relative(w.tracked[i].seenAt, resolved)
 		byTree[root] = append(byTree[root], name)
 	}
 	return byTree, elsewhere

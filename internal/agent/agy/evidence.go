@@ -32,7 +32,7 @@ type evidence struct {
 	// readOnly says that agy was told to run no command and to write no file.
 	readOnly bool
 
-	// sent says that the message has been sent, and announced that a Delivered event has said so.
+	// sent says that the message has been sent, and announced that a Sent event has said so.
 	sent, announced bool
 	// input is the index of this turn's user_input step, once it has come.
 	input *int
@@ -147,7 +147,7 @@ func (e *evidence) stop(err error) {
 func (e *evidence) announce() {
 	if id := cmp.Or(e.wanted, e.conversation); e.sent && !e.announced && id != "" {
 		e.announced = true
-		e.emit(agent.Event{Kind: agent.Delivered, Text: id})
+		e.emit(agent.Event{Kind: agent.Sent, Text: id})
 	}
 }
 

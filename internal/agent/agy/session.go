@@ -54,10 +54,12 @@ func (s *session) try(
 		return agent.Turn{Err: err, Conversation: s.conversation}, false
 	}
 	p := s.process
-	canStartOver := p.turns == 0 && p.wasIdle || p.turns > 0 && s.conversation != ""
+	wasSpare := p.turns == 0 && p.wasIdle
+	canResume := p.turns > 0 && s.conversation != ""
 	turn, e := p.ask(ctx, content, limit, emit)
-	if canStartOver && p.Closed() && e.abandoned == nil && !p.Tree.Delivered() {
-		// It died while it was idle, and the message is still in the pipe. A new process cannot come back here.
+	if (wasSpare || canResume) && p.Closed() && e.abandoned == nil && !p.Tree.Delivered() {
+		// It died while it was idle, and the message is still in the pipe. The retry happens once,
+		// because a new process has neither idled nor taken a turn.
 		return s.try(ctx, message, limit, emit)
 	}
 	saidNothing := !e.sawInit && e.result == nil && fault.CodeOf(turn.Err) == fault.AgyFailed

@@ -65,7 +65,7 @@ func (e *evidence) failure(turn agent.Turn) error {
 		return fault.New(fault.Cancelled, "something else interrupted agy")
 	case e.endedInError():
 		return e.cause()
-	case filterNotice().MatchString(turn.Text) || filterNotice().MatchString(turn.Reply.Text):
+	case isFiltered(turn.Text) || isFiltered(turn.Reply.Text):
 		return fault.New(fault.AgyFailed, "Google's filter blocked the request: %s", text.Line(turn.Text, 400)).
 			WithHint("Reword the prompt in a new conversation. The same one is likely to be blocked again.")
 	case !hasAnswer && e.result.Error != "" && agent.Refusals(turn.Tools) == nil:
@@ -95,6 +95,9 @@ func (e *evidence) timeout() error {
 	return fault.New(fault.Timeout, "%s", message)
 }
 
+// isFiltered looks only at the two ends of a text, which may be long.
+func isFiltered(s string) bool { return filterNotice().MatchString(text.Clip(s, 6000)) }
+
 // filterNotice matches the text that takes an answer's place when Google blocks a request.
 // It must open the text or close it, since an answer may quote it.
 var filterNotice = agent.Pattern(`^\s*(` + blocked + `|The prompt could not be submitted\.)|` +
@@ -112,15 +115,26 @@ func (e *evidence) breaches(tools []agent.ToolCall) (found []string) {
 		return nil
 	}
 	for _, call := range tools {
-		// A refused tool can look done or open until the result lists it.
-		ran := call.ExitCode != nil || e.result != nil && call.Outcome == agent.Succeeded ||
-			e.steps.ending == answered && e.result != nil && call.Outcome == agent.Unfinished
 		wroteOutside := call.Kind == agent.Write && (call.Paths == nil || !isOwnFile(call.Paths[0]))
-		if ran && (call.Kind == agent.Command || wroteOutside) {
+		if e.ran(call) && (call.Kind == agent.Command || wroteOutside) {
 			found = append(found, text.Line(call.String(), 200))
 		}
 	}
 	return found
+}
+
+// ran reports whether a tool call is known to have got past agy's rules.
+func (e *evidence) ran(call agent.ToolCall) bool {
+	switch {
+	case call.ExitCode != nil:
+		return true
+	case e.result == nil: // A refused call can look done or open until the result lists it.
+		return false
+	case call.Outcome == agent.Unfinished: // If the model went on, it is running in the background.
+		return e.steps.ending == answered
+	default:
+		return call.Outcome == agent.Succeeded
+	}
 }
 
 // caveats are what the caller should know about a turn that counts.
@@ -181,16 +195,25 @@ func (e *evidence) timedOut() bool {
 	if e.abandoned != nil {
 		return fault.CodeOf(e.abandoned) == fault.Timeout
 	}
-	return e.stderr.timedOut ||
-		e.stderr.agyError != nil && e.stderr.agyError.Reason == "print_timeout" ||
-		e.result != nil && e.result.FinishedReason == "print_timeout" ||
-		e.overran && !e.endedInError() && (e.steps.ending == unfinished || e.steps.ending == inTool)
+	switch {
+	case e.stderr.timedOut:
+		return true
+	case e.stderr.agyError != nil && e.stderr.agyError.Reason == "print_timeout":
+		return true
+	case e.result != nil && e.result.FinishedReason == "print_timeout":
+		return true
+	}
+	// agy does not always say so, but a turn that took all of its time and stops halfway was cut short.
+	return e.overran && !e.endedInError() && (e.steps.ending == unfinished || e.steps.ending == inTool)
 }
 
 func (e *evidence) interrupted() bool {
+	if e.result != nil && e.result.FinishedReason == "interrupted" {
+		return true
+	}
 	said := cmp.Or(e.resultError(), e.stderr.complaint)
-	return e.result != nil && e.result.FinishedReason == "interrupted" ||
-		e.endedInError() && (isInterrupt(said) || said == "context canceled" && !e.sawInit)
+	duringStartUp := said == "context canceled" && !e.sawInit
+	return e.endedInError() && (isInterrupt(said) || duringStartUp)
 }
 
 // isInterrupt reports whether an error is agy's word for a signal.
@@ -260,11 +283,17 @@ func (e *evidence) reply() string {
 // structured guards against agy's habit of repeating an earlier turn's structured
 // output, valid and wrong, when this turn gave none.
 func (e *evidence) structured() jsontext.Value {
-	onlyPossibleSource := e.opening && !e.foreignFinish && !e.steps.workedAfterFinish && !e.steps.reminded
-	if !e.typed || e.result == nil || e.result.Structured.Kind() == 'n' || !e.steps.finished && !onlyPossibleSource {
+	if !e.typed || e.result == nil || e.result.Structured.Kind() == 'n' {
 		return nil
 	}
-	return e.result.Structured
+	if e.steps.finished { // This turn called finish itself.
+		return e.result.Structured
+	}
+	// Nothing else can have given it.
+	if e.opening && !e.foreignFinish && !e.steps.workedAfterFinish && !e.steps.reminded {
+		return e.result.Structured
+	}
+	return nil
 }
 
 func (e *evidence) resultError() string {

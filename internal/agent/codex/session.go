@@ -148,7 +148,7 @@ func (s *session) run(ctx context.Context, clock *agent.Clock, message agent.Mes
 		return unsupported("Codex does not name the turn that it started")
 	}
 	s.spec.Conversation, e.thread, e.turn = s.thread, s.thread, reply.Turn.ID
-	e.emit(agent.Event{Kind: agent.Delivered, Text: s.thread})
+	e.emit(agent.Event{Kind: agent.Sent, Text: s.thread})
 	for _, m := range s.client.early {
 		e.add(m)
 	}

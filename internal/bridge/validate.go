@@ -10,13 +10,12 @@ import (
 	"agy-bridge/internal/agent"
 	"agy-bridge/internal/fault"
 	"agy-bridge/internal/paths"
-	"agy-bridge/internal/runs"
 	"agy-bridge/internal/text"
 )
 
-// check makes the checks that need nothing but the request and the operator's limits. It
-// returns the request with its directories resolved, and the operator's defaults filled in.
-func (c *Config) check(r Request) (Request, error) {
+// validate makes the checks that do not depend on the conversation. It returns the request
+// with its directories resolved, and the operator's defaults filled in.
+func (c *Config) validate(r Request) (Request, error) {
 	if err := r.checkArguments(); err != nil {
 		return r, err
 	}
@@ -89,10 +88,11 @@ func (r Request) checkArguments() error {
 	case r.hasItems() && r.JSONSchema == nil && r.JSONSchemaFile == "":
 		return fault.BadArgument("items", "needs `jsonSchema` or `jsonSchemaFile`, which describes one item's answer")
 	}
-	words := map[string]string{"model": r.Model, "agent": r.Agent, "conversationId": r.ConversationID, "diff": r.Diff}
-	for name, word := range words {
-		if strings.ContainsFunc(word, unicode.IsControl) {
-			return fault.BadArgument(name, "has a control character")
+	for _, argument := range []struct{ name, value string }{
+		{"model", r.Model}, {"agent", r.Agent}, {"conversationId", r.ConversationID}, {"diff", r.Diff},
+	} {
+		if strings.ContainsFunc(argument.value, unicode.IsControl) {
+			return fault.BadArgument(argument.name, "has a control character")
 		}
 	}
 	if name, other := r.conflict(); name != "" {
@@ -134,22 +134,15 @@ func (r Request) conflict() (name, other string) {
 	return "", ""
 }
 
-// inherit fills in what a follow-up does not name, so that it gains no access unasked.
-func (r Request) inherit(last runs.Inherited) (Request, error) {
-	r.Backend = cmp.Or(r.Backend, last.Backend)
-	if r.Backend == last.Backend {
-		r.Model = cmp.Or(r.Model, last.Model)
+// checkFor holds a request to the limits of its back end.
+func (r Request) checkFor(backend agent.Traits) error {
+	if len(r.Prompt) > backend.MaxMessageBytes {
+		return fault.BadArgument("prompt", "is %d bytes, and %s takes at most %d",
+			len(r.Prompt), backend.Name, backend.MaxMessageBytes).
+			WithHint("Save the bulk to a file in `cwd`, and name that file in the prompt.")
 	}
-	switch {
-	case isTrue(r.ReadOnly) || isTrue(r.Isolate):
-	case r.ReadOnly == nil && last.ReadOnly:
-		r.ReadOnly = new(true)
-	case r.Isolate == nil && last.Isolate:
-		r.Isolate = new(true)
+	if r.hasItems() && backend.JoinsLatest {
+		return fault.BadArgument("items", "needs new conversations, but the operator's flags join the latest one")
 	}
-	if name, other := r.conflict(); name != "" {
-		return r, fault.BadArgument(other, "conflicts with `%s`, which this call inherits from its conversation", name).
-			WithHint("To lift that, pass `%s: false` too.", name)
-	}
-	return r, nil
+	return nil
 }
