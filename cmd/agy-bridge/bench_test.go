@@ -264,6 +264,13 @@ func BenchmarkRepository(b *testing.B) {
 				}
 			})
 		}
+		b.Run(fmt.Sprintf("files=%d/undo-or-apply", files), func(b *testing.B) {
+			require.NoError(b, w.Save(agytest.Turns(agytest.Then(agytest.Writes("a.txt", "again\n"), agytest.Says("ok")))))
+			m.run(w, "", "run", "edit")
+			for i := 0; b.Loop(); i++ {
+				require.NotEmpty(b, m.run(w, "", []string{"undo", "apply"}[i%2]).stdout)
+			}
+		})
 	}
 }
 

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"maps"
@@ -73,7 +74,7 @@ func TestReferenceListsFlags(t *testing.T) {
 	})
 	assert.ElementsMatch(t, serverFlags, documented(page))
 
-	for _, name := range []string{"run", "review", "each", "runs", "doctor"} {
+	for _, name := range []string{"run", "review", "each", "apply", "undo", "runs", "doctor"} {
 		command, _, err := root.Find([]string{name})
 		require.NoError(t, err)
 		var flags []string
@@ -121,7 +122,7 @@ func TestExamplesRun(t *testing.T) {
 		require.NoError(t, json.Unmarshal([]byte(local), &arguments))
 
 		got := c.call(arguments)
-		calls, lastRun = calls+1, got.RunID
+		calls, lastRun = calls+1, cmp.Or(got.RunID, lastRun)
 		if got.Status == runs.Running {
 			got = c.call(args{"runId": lastRun})
 		}

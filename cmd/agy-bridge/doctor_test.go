@@ -65,7 +65,7 @@ func TestDoctorCoversCodex(t *testing.T) {
 		Probes:  map[string][]agytest.Cue{"--version": agytest.Prints("codex-cli 0.1.0")},
 		Methods: map[string][][]agytest.Cue{"account/read": {{{Reply: []byte(`{"account":null,"requiresOpenaiAuth":true}`)}}}},
 	})
-	m.env = append(m.env, agytest.WorkspaceVariable+"="+string(w))
+	m.env = append(m.env, w.Variable())
 	done := m.run(w, "", "doctor", "--backend=codex", "--codex=agy")
 	assert.Equal(t, 1, done.status)
 	assert.Regexp(t, `(?s)warn +version +codex-cli 0.1.0.*ok +sandbox.*FAIL +sign-in`, done.stdout)
@@ -98,7 +98,7 @@ func liveAgent(m *machine, honest bool, turns ...[]agytest.Cue) agytest.Workspac
 		script.Launches = [][]agytest.Cue{agytest.Init(), agytest.Init(), agytest.Prints(`{"event":"init","conversation_id":"new"}`), agytest.Init()}
 	}
 	w := m.workspace(script)
-	m.env = append(m.env, agytest.WorkspaceVariable+"="+string(w))
+	m.env = append(m.env, w.Variable())
 	return w
 }
 
@@ -148,7 +148,7 @@ func TestDoctorLiveCatchesAnAgentThatFails(t *testing.T) {
 func TestDoctorLiveSavesNoneOfCodexsConfiguration(t *testing.T) {
 	m, saved := newMachine(t), t.TempDir()
 	w := codexWorkspace(m, `{"mcp_servers":{"tools":{"command":"x","env":{"KEY":"a private key"}}}}`)
-	m.env = append(m.env, agytest.WorkspaceVariable+"="+string(w))
+	m.env = append(m.env, w.Variable())
 	m.run(w, "", "doctor", "--live", "--backend=codex", "--codex=agy", "--save", saved)
 	streams := readFile(t, filepath.Join(saved, "codex-live-typed-answer.run.json"))
 	assert.Contains(t, streams, "turn/completed")

@@ -44,7 +44,7 @@ func TestAFailedCallsEditsCanBeUndone(t *testing.T) {
 			got := c.call(args{"runId": id, "cancel": name == "cancel"})
 			require.NotNil(t, got.Error)
 			assert.Equal(t, editedBy(w), got.EditedFiles)
-			m.git(w, "apply", "-R", "--whitespace=nowarn", got.Patch)
+			c.call(args{"runId": id, "undo": true}).ok()
 			assertUnedited(t, w)
 			m.awaitNothingLeft(w)
 		})
@@ -129,12 +129,12 @@ func TestAKilledServersIsolatedWorkIsKept(t *testing.T) {
 			got.fails(fault.Cancelled)
 			assert.Equal(t, editedBy(w), got.EditedFiles)
 			assertUnedited(t, w)
-			m.git(w, "apply", got.Patch)
+			assert.Equal(t, editedBy(w), c.call(args{"runId": poll["runId"], "apply": true}).ok().EditedFiles)
 		})
 	}
 }
 
-func TestACopyStaysWhileThePatchLacksSomeOfIt(t *testing.T) {
+func TestAnIgnoredFileWrittenInACopyIsKept(t *testing.T) {
 	m := newMachine(t)
 	w := m.repository(agytest.Then(agytest.Writes("new.env", "work"), agytest.Uses("write_file", "Path", "$CWD/new.env"), agytest.Says("ok")), agytest.Says("ok"))
 	c, arguments := m.serve(), in(w, args{"isolate": true})
@@ -142,10 +142,12 @@ func TestACopyStaysWhileThePatchLacksSomeOfIt(t *testing.T) {
 		got := c.call(arguments).ok()
 		arguments["conversationId"] = *got.ConversationID
 		assert.Equal(t, []string{inside(w, "new.env")}, got.EditedFiles)
-		assert.Contains(t, got.Warnings[1], w.Journal(agytest.Launched)[0].Dir)
+		_, kept, _ := strings.Cut(got.Warnings[1], "expires: ")
+		assert.Equal(t, "work", readFile(t, kept))
 	}
-	require.NoError(t, c.Close())
-	assert.Equal(t, "work", readFile(t, filepath.Join(w.Journal(agytest.Launched)[0].Dir, "new.env")))
+	m.awaitNothingLeft(w)
+	assert.Equal(t, 0, m.run(w, "", "apply").status)
+	assert.Equal(t, "work", readFile(t, inside(w, "new.env")))
 }
 
 func reviews(verdict string, findings ...string) []agytest.Cue {

@@ -40,7 +40,7 @@ func playGolden(t *testing.T, dir string) {
 			m := newMachine(t)
 			run.Agent.Verbatim = true
 			w := m.workspace(run.Agent)
-			m.env = append(m.env, agytest.WorkspaceVariable+"="+string(w))
+			m.env = append(m.env, w.Variable())
 			result := m.serve("--backend=agy,codex", "--codex=agy").call(in(w, run.Arguments)).text
 			require.NoError(t, json.Unmarshal([]byte(result), &got))
 			// A wanted result can also count the messages that were sent, and look for a part of any warning.

@@ -132,7 +132,7 @@ func (m *machine) repository(turns ...[]agytest.Cue) agytest.Workspace {
 		m.tb.Skip("needs git")
 	}
 	w := m.playing(turns...)
-	m.env = append(m.env, agytest.WorkspaceVariable+"="+string(w))
+	m.env = append(m.env, w.Variable())
 	m.write(inside(w, "a.txt"), "one\n")
 	m.write(inside(w, "sub/b.txt"), "b\n")
 	m.write(inside(w, ".gitignore"), "*.env\n")

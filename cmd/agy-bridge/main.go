@@ -60,7 +60,8 @@ AGY_BRIDGE_MAX_REPAIRS, and so on; --agy is AGY_PATH, and --codex is CODEX_PATH.
 		SilenceUsage:  true,
 	}
 	o.register(root.PersistentFlags())
-	root.AddCommand(runCommand(o), reviewCommand(o), eachCommand(o), runsCommand(o), doctorCommand(o), &cobra.Command{
+	root.AddCommand(runCommand(o), reviewCommand(o), eachCommand(o), applyCommand(o), undoCommand(o))
+	root.AddCommand(runsCommand(o), doctorCommand(o), &cobra.Command{
 		Use:   "version",
 		Short: "Print the version",
 		Args:  maxArgs(0),

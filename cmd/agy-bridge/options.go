@@ -96,7 +96,7 @@ func (o *options) action(do func(bridge.Config, []string) error) func(*cobra.Com
 		}
 		o.config.Log = slog.New(slog.NewTextHandler(&logSink{}, &slog.HandlerOptions{Level: o.logLevel}))
 		slog.SetDefault(o.config.Log)
-		o.config.Backends, o.config.SchemaAnywhere = o.newBackends(nil), command.HasParent()
+		o.config.Backends, o.config.ForUser = o.newBackends(nil), command.HasParent()
 		return do(o.config, args)
 	}
 }

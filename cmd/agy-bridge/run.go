@@ -49,7 +49,7 @@ and 2 on misuse.`,
 	r.addSchemaAndDirs()
 	r.addDisplay(flags)
 	flags.BoolVar(&r.readOnly, "read-only", false, "forbid edits")
-	flags.BoolVar(&r.isolate, "isolate", false, "work in a private copy, and give the edits as a patch")
+	flags.BoolVar(&r.isolate, "isolate", false, "work in a private copy, whose edits wait for agy-bridge apply")
 	flags.StringVar(&r.request.Diff, "diff", "", "show the agent the change that `revision` names")
 	for _, name := range []string{"conversation-id", "conversation"} { // These are the tool's name for it, and agy's.
 		flags.StringVar(&r.request.ConversationID, name, "", "continue the conversation with this `id`")
@@ -92,6 +92,7 @@ func (r *runOptions) run(config bridge.Config, words []string) error {
 		if err := r.show(result); err != nil {
 			return err
 		}
+		r.describeEdits(b, result)
 		status := report.conclude(result)
 		if result.Error != nil && result.ConversationID != nil && result.Attempts > 0 {
 			remark("to resume: %s", r.resumeCommand(request, *result.ConversationID))
@@ -130,10 +131,31 @@ func (r *runOptions) show(result runs.Result) (err error) {
 	default:
 		err = write(result.Response)
 	}
-	if result.Patch != "" && !r.asJSON {
-		remark("%d file(s) edited; the patch is %s", len(result.EditedFiles), quoteForShell(result.Patch))
-	}
 	return err
+}
+
+// describeEdits says what became of a run's edits, and how to change that.
+func (r *runOptions) describeEdits(b *bridge.Bridge, result runs.Result) {
+	s, err := b.Summary(result.RunID)
+	if err != nil || len(result.EditedFiles) == 0 || r.asJSON && !s.Options.Isolate {
+		return
+	}
+	words := s.ID
+	if r.flags.Changed("state-dir") {
+		words += " " + quoteForShell("--state-dir="+r.options.config.StateDir)
+	}
+	edited := fmt.Sprintf("%d file(s) edited", len(result.EditedFiles))
+	if result.Patch != "" {
+		edited += "; the patch is " + quoteForShell(result.Patch)
+	}
+	switch {
+	case s.Options.Isolate:
+		remark("%s\nnothing is applied yet; to apply it: agy-bridge apply %s", edited, words)
+	case b.KeptChanges(s.ID):
+		remark("%s\nto undo it: agy-bridge undo %s", edited, words)
+	default:
+		remark("%s", edited)
+	}
 }
 
 // resumeCommand keeps every option, so that the next turn has no more access and the same schema.

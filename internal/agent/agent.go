@@ -111,6 +111,8 @@ type Spec struct {
 	// Protected are directories that a sandboxed agent must not write, even if they are in a temporary folder.
 	Protected []string
 	Access    Access
+	// Relocation is set if the workspace is a copy.
+	Relocation Relocation
 
 	Model, Effort, Agent, Mode string
 

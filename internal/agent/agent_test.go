@@ -1,14 +1,20 @@
 package agent
 
 import (
+	"errors"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
 
+	"agy-bridge/internal/paths"
+
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 )
 
 func TestEnvironment(t *testing.T) {
@@ -46,5 +52,25 @@ func TestTheClockLeavesOutStartUp(t *testing.T) {
 			assert.Equal(t, want, time.Since(began))
 			assert.Equal(t, 10*time.Second+lastLook, clock.Elapsed())
 		})
+	}
+}
+
+func TestRelocation(t *testing.T) {
+	if runtime.GOOS == "windows" {
+		t.Skip("needs symbolic links")
+	}
+	root, err := paths.ResolveDir(t.TempDir())
+	require.NoError(t, errors.Join(err, os.Symlink(root, root+"-link")))
+	spell := strings.NewReplacer("ROOT", root)
+	for given, want := range map[string]string{
+		"PYTHONPATH=ROOT/src:/usr/lib:ROOT":    "PYTHONPATH=/a $1/src:/usr/lib:/a $1",
+		"CFLAGS=-IROOT/include -L ROOT/lib":    "CFLAGS=-I/a $1/include -L /a $1/lib",
+		"DB=sqlite:///ROOT/db":                 "DB=sqlite:////a $1/db",
+		"LINKED=ROOT-link/src":                 "LINKED=/a $1/src",
+		"OTHERS=ROOT-2/src:/mnt/xROOT:nowhere": "OTHERS=ROOT-2/src:/mnt/xROOT:nowhere",
+		"GOOGLE_KEY_FILE=ROOT/key":             "GOOGLE_KEY_FILE=ROOT/key",
+		"TMPDIR=ROOT/tmp":                      "TMPDIR=ROOT/tmp",
+	} {
+		assert.Equal(t, []string{spell.Replace(want)}, Relocation{root, "/a $1"}.Apply([]string{spell.Replace(given)}, []string{"GOOGLE_*"}))
 	}
 }

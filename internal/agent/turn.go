@@ -24,7 +24,7 @@ type Turn struct {
 	Warnings []string
 	// Compacted says that the agent shortened its history, which drops some of what it was sent.
 	Compacted bool
-	// UnknownSteps says that the agent took steps of a kind that we do not know, which may have changed anything.
+	// UnknownSteps says that the agent took steps that we did not see or do not know, which may have changed anything.
 	UnknownSteps bool
 
 	Conversation string

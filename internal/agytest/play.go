@@ -14,7 +14,8 @@ import (
 	"time"
 )
 
-var here = Workspace(cmp.Or(os.Getenv(WorkspaceVariable), must(os.Getwd())))
+// here is a path beside the script, which is all that a Workspace needs.
+var here = Workspace(cmp.Or(os.Getenv(scriptVariable), must(os.Getwd())))
 
 // player is one running stand-in.
 type player struct {

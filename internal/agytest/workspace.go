@@ -17,8 +17,8 @@ const (
 	releaseFile = "agy-release"
 )
 
-// WorkspaceVariable names the workspace to a stand-in that is started somewhere else, such as in a copy.
-const WorkspaceVariable = "AGYTEST_WORKSPACE"
+// scriptVariable leads a stand-in to its script when it is started somewhere else, such as in a copy.
+const scriptVariable = "AGYTEST_SCRIPT"
 
 // Workspace is a directory with a script beside it, where no change to the directory shows.
 type Workspace string
@@ -66,6 +66,9 @@ func (w Workspace) Save(script Script) error {
 	}
 	return os.WriteFile(w.path(scriptFile), encoded, 0o600)
 }
+
+// Variable returns the entry of the environment that has every stand-in play this workspace's script.
+func (w Workspace) Variable() string { return scriptVariable + "=" + w.path(scriptFile) }
 
 // Release ends every Hold, now and later.
 func (w Workspace) Release() error { return os.WriteFile(w.path(releaseFile), nil, 0o600) }

@@ -23,11 +23,19 @@ func ask(ctx context.Context, p *plan, in input, run *runs.Run, runner *task.Run
 	if err != nil {
 		return runs.Outcome{}, err
 	}
-	t := task.Task{Spec: p.spec, Message: in.message, Prepare: func(ctx context.Context) error {
-		run.Warn(w.Snapshot(ctx, run.Scratch())...)
-		return nil
-	}}
+	defer w.Close()
+	var did workspace.Activity
+	emit := runner.Emit
+	runner.Emit = func(e agent.Event) {
+		did.Observe(e)
+		emit(e)
+	}
+	t := task.Task{Spec: p.spec, Message: in.message}
+	t.Prepare = func(ctx context.Context) error { return snapshot(ctx, p, w, run) }
 	t.Spec.Dirs, t.Spec.Readable = w.Dirs, slices.Concat(p.spec.Readable, in.readable())
+	if p.isolate {
+		t.Spec.Relocation = agent.Relocation{From: p.next.Root, To: w.CopyRoot()}
+	}
 	t.Message.Text = text.Paragraphs(t.Message.Text, describeRoot(p, w))
 	t.SingleUse = p.isolate || in.attachment != "" // The files that the agent was given go with the run.
 
@@ -55,7 +63,7 @@ func ask(ctx context.Context, p *plan, in input, run *runs.Run, runner *task.Run
 	if failed := task.FailedEdits(tools); failed != nil && p.mayEdit() {
 		run.Warn("an edit failed, and no later one is known to have made it good: " + text.List(failed))
 	}
-	report := w.Report(ctx, run.PatchPath(), agent.Written(tools), slices.ContainsFunc(tools, ranCommand))
+	report := w.Report(ctx, &did, outputs(run.Claim))
 	run.Warn(report.Warnings...)
 
 	outcome := runs.Outcome{EditedFiles: report.Files, Patch: report.Patch}
@@ -63,7 +71,23 @@ func ask(ctx context.Context, p *plan, in input, run *runs.Run, runner *task.Run
 	return outcome, err
 }
 
-func ranCommand(call agent.ToolCall) bool { return call.Kind == agent.Command && !call.DidNotWork() }
+func outputs(claim *runs.Claim) workspace.Outputs {
+	return workspace.Outputs{Patch: claim.PatchPath(), Changes: claim.ChangesDir()}
+}
+
+// snapshot makes the run undoable, or stops it before its message is sent.
+func snapshot(ctx context.Context, p *plan, w *workspace.Workspace, run *runs.Run) error {
+	err := w.Snapshot(ctx, run.Scratch(), p.stateDir)
+	if ctx.Err() != nil {
+		return ctx.Err()
+	}
+	if err != nil {
+		return fault.New(fault.AgyFailed, "cannot take the snapshot that an undo would need: %v", err).
+			WithHint("Nothing ran. Correct what the message names, such as the free space in the state folder. " +
+				"A `readOnly` call needs no snapshot.")
+	}
+	return nil
+}
 
 // openWorkspace returns where the agent is to work. For an isolated call it makes the
 // copy, or carries on from its conversation's.
@@ -80,7 +104,7 @@ func openWorkspace(ctx context.Context, p *plan, run *runs.Run) (*workspace.Work
 	if err != nil {
 		return nil, fault.New(fault.AgyFailed, "cannot make the private copy: %v", err).
 			WithHint("Nothing ran. Check the free space in the state folder. " +
-				"If an earlier copy cannot be made again, apply its patch and start a new conversation.")
+				"If an earlier copy cannot be made again, apply its run and start a new conversation.")
 	}
 	run.ShowPathsAs(w.Original)
 	return w, nil
@@ -91,12 +115,16 @@ func makeCopy(ctx context.Context, p *plan, run *runs.Run) (*workspace.Workspace
 	if err != nil {
 		return nil, err
 	}
-	made, err := p.trees[0].Repository.Isolate(ctx, dir, p.denied)
+	made, err := p.trees[0].Repository.Isolate(ctx, dir, p.stateDir, p.denied)
 	if err != nil {
 		return nil, err
 	}
-	w := workspace.InCopy(made, p.next.Root, p.spec.Dirs[0])
-	return w, os.MkdirAll(w.Dirs[0], 0o700) // git knows of no empty folders.
+	w := workspace.InCopy(made, p.spec.Dirs[0])
+	if err := os.MkdirAll(w.Dirs[0], 0o700); err != nil { // It may have been made since the copy was.
+		w.Close()
+		return nil, err
+	}
+	return w, nil
 }
 
 // describeRoot tells the agent where the repository is, when the message's paths depend on that.
@@ -104,8 +132,8 @@ func describeRoot(p *plan, w *workspace.Workspace) string {
 	switch {
 	case p.isolate:
 		return fmt.Sprintf("You work in %s, a private copy of the repository %s. "+
-			"Use the copy for any path in that repository.",
-			w.CopyRoot(), p.next.Root)
+			"Use the copy for any path in that repository. It lacks the files that git ignores, "+
+			"unless .worktreeinclude lists them.", w.CopyRoot(), p.next.Root)
 	case p.request.Diff != "":
 		return "The repository's root is " + p.trees[0].Dir
 	default:

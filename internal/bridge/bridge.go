@@ -4,7 +4,7 @@
 // A call flows one way. It is validated (validate.go), takes its place in the queues
 // and is planned (plan.go). Its job then asks one question (ask.go) or many (items.go), and
 // package runs makes the result from the job's events. call.go has these steps in order.
-// Any bridge can collect the result later (collect.go).
+// Any bridge can collect the result later (collect.go), or apply or undo its changes (move.go).
 package bridge
 
 import (
@@ -35,8 +35,9 @@ type Config struct {
 	Roots          []string
 	RequireSandbox bool
 	ReadOnly       bool
-	// SchemaAnywhere lets jsonSchemaFile name any file. It is for a user's own command line.
-	SchemaAnywhere bool
+	// ForUser says that the caller is the user, at a command line. jsonSchemaFile may then name
+	// any file, and a copy's changes may be applied anywhere.
+	ForUser bool
 
 	StateDir string
 	KeepRuns time.Duration

@@ -33,6 +33,11 @@ func (b *Bridge) Call(ctx context.Context, request Request, listener Listener) r
 	if err := ctx.Err(); err != nil {
 		return runs.Failure(err, request.ConversationID)
 	}
+	if request.RunID != "" && (request.Apply || request.Undo) {
+		listener.Arrived()
+		report, err := b.Move(ctx, Move{RunID: request.RunID, Undo: request.Undo})
+		return runs.Moved(report.Changed, report.Warnings, err)
+	}
 	b.sweepIfDue()
 	waitCtx, cancel := withWait(ctx, request)
 	defer cancel()

@@ -15,8 +15,7 @@ import (
 func (c *Config) checkAccess(r Request) error {
 	switch {
 	case agent.Nested():
-		return notAllowed("this bridge was started by an agent that a bridge is running, and would call itself").
-			WithHint("Do the task yourself, with your own tools.")
+		return nested()
 	case c.ReadOnly && (isFalse(r.ReadOnly) || isFalse(r.Sandbox) || r.Mode != "" || isTrue(r.Isolate)):
 		return notAllowed("this server is --read-only, which rules out `readOnly: false`, `sandbox: false`, " +
 			"`mode` and `isolate`").
@@ -26,6 +25,11 @@ func (c *Config) checkAccess(r Request) error {
 			WithHint("Try again without it, and run what needs more access yourself.")
 	}
 	return nil
+}
+
+func nested() error {
+	return notAllowed("this bridge was started by an agent that a bridge is running, and would call itself").
+		WithHint("Do the task yourself, with your own tools.")
 }
 
 // guard returns the check for task.Runner.Guard. dirs are the user's own, which an isolated agent does not work in.

@@ -27,6 +27,8 @@ type plan struct {
 	isolate bool
 	// trees are those of spec.Dirs, with cwd's first. A call that needs none has none.
 	trees []workspace.Tree
+	// stateDir is no part of any of them, wherever it lies.
+	stateDir string
 
 	// guard is for task.Runner, and denied picks the files that the agent must not be shown.
 	guard  func(context.Context, agent.Spec) error
@@ -57,7 +59,7 @@ func (p *plan) editedDirs() (dirs []string) {
 
 // newPlan plans the run runID, for a request that is valid. A follow-up must hold its conversation.
 func (c *Config) newPlan(ctx context.Context, store *runs.Store, runID string, r Request) (_ *plan, err error) {
-	p := &plan{}
+	p := &plan{stateDir: store.Dir()}
 	if p.last, err = store.Conversation(r.ConversationID); err != nil {
 		p.last.ReadOnly = true // It may have been, and must not gain access unasked.
 		p.warn("the conversation is taken to be read-only unless the call says otherwise: %v", err)
@@ -72,7 +74,7 @@ func (c *Config) newPlan(ctx context.Context, store *runs.Store, runID string, r
 		return nil, err
 	}
 	p.request, p.spec, p.isolate = r, c.spec(r, p.backend), isTrue(r.Isolate)
-	p.spec.Protected = []string{store.Dir()}
+	p.spec.Protected = []string{p.stateDir}
 
 	// The runner guards again. This refuses the call before it becomes a run.
 	p.guard = c.guard(p.backend, p.spec.Dirs, p.isolate)
@@ -256,7 +258,7 @@ func (c *Config) loadSchema(ctx context.Context, p *plan) (*answer.Schema, error
 		return answer.Compile(ctx, schemas.Review)
 	}
 	allowed := answer.Files{Denied: p.denied}
-	if !c.SchemaAnywhere {
+	if !c.ForUser {
 		allowed.Folders = slices.Clone(p.spec.Dirs)
 		if repository := p.trees[0].Repository; repository != nil {
 			allowed.Folders = append(allowed.Folders, repository.Root)

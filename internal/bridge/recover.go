@@ -40,19 +40,43 @@ func recoverRun(ctx context.Context, store *runs.Store, id string) (err error) {
 	case record.Result.Items != nil:
 		outcome.Items, stop = withGapsFilled(record.Result.Items, stop)
 	case s.Options.Isolate:
-		// Only the agent could write in a copy, so its patch can still be made.
-		made, err := workspace.OpenCopy(store.CopyDir(s.Copy))
-		if err == nil && store.CopyOwner(s.Copy) == id && made.HasFiles() {
-			w := workspace.InCopy(made, s.Root, s.Options.Cwd)
-			report := w.Report(ctx, claim.PatchPath(), w.InCopy(outcome.EditedFiles), false)
-			outcome.EditedFiles, outcome.Patch, warnings = report.Files, report.Patch, report.Warnings
-		}
+		outcome, warnings = recoverCopy(ctx, store, claim, record)
 	case !s.Options.ReadOnly:
-		warnings = []string{"there is no patch, and editedFiles may be incomplete: " +
-			"the server died, and later changes cannot be told from the agent's"}
+		warnings = recoverInPlace(ctx, claim)
 	}
 	_ = claim.Conclude(record, outcome, stop, warnings) // After a failure, this process can still load it.
 	return nil
+}
+
+// recoverCopy reports on an isolated run as usual, since only the agent could write in its copy.
+func recoverCopy(ctx context.Context, store *runs.Store, claim *runs.Claim, r runs.Record) (runs.Outcome, []string) {
+	s, written := r.Summary, r.Result.EditedFiles
+	if store.CopyOwner(s.Copy) != s.ID {
+		return runs.Outcome{EditedFiles: written}, nil
+	}
+	made, err := workspace.OpenCopy(context.WithoutCancel(ctx), store.CopyDir(s.Copy), s.Root)
+	if err != nil {
+		return runs.Outcome{EditedFiles: written}, nil
+	}
+	w := workspace.InCopy(made, s.Options.Cwd)
+	defer w.Close()
+	if !made.HasFiles() {
+		return runs.Outcome{EditedFiles: written}, nil
+	}
+	report := w.Report(ctx, &workspace.Activity{Written: w.InCopy(written)}, outputs(claim))
+	return runs.Outcome{EditedFiles: report.Files, Patch: report.Patch}, report.Warnings
+}
+
+// recoverInPlace keeps all that has changed since the run's snapshots, as changes that may be anyone's.
+func recoverInPlace(ctx context.Context, claim *runs.Claim) (warnings []string) {
+	warnings = []string{"there is no patch, and editedFiles may be incomplete: the server died, and later changes " +
+		"cannot be told from the agent's; `agy-bridge undo --all` takes out both"}
+	w, err := workspace.Reopen(claim.Scratch())
+	if err != nil {
+		return append(warnings, "the run's snapshot cannot be read, so it cannot be undone: "+err.Error())
+	}
+	defer w.Close()
+	return append(warnings, w.Report(ctx, &workspace.Activity{}, outputs(claim)).Warnings...)
 }
 
 // withGapsFilled gives an error to each item that had no outcome when stop ended its run.

@@ -31,7 +31,7 @@ type Request struct {
 	Timeout float64 `json:"timeout,omitzero" jsonschema:"minimum=0"`
 	// Default false. True forbids edits. agy can then open files, but not list or search them.
 	ReadOnly *bool `json:"readOnly,omitzero"`
-	// Default false. True works in a private copy of the git repository, and returns the edits only as a patch.
+	// Default false. True works in a private copy of the git repository, whose edits wait for apply.
 	Isolate *bool `json:"isolate,omitzero"`
 	// Show the agent a git change: HEAD for uncommitted work, a branch for all since the merge base, or A..B.
 	Diff string `json:"diff,omitzero" jsonschema:"maxLength=256"`
@@ -55,10 +55,14 @@ type Request struct {
 
 	// Return RUNNING if the run is still going after this many seconds; 0 returns at once. Default: wait until it ends.
 	Wait *float64 `json:"wait,omitzero" jsonschema:"minimum=0"`
-	// In place of prompt and cwd: collect this run. Goes only with wait or cancel.
+	// In place of prompt and cwd: collect this run. Goes only with wait, cancel, apply or undo.
 	RunID string `json:"runId,omitzero"`
 	// With runId: stop the run.
 	Cancel bool `json:"cancel,omitzero"`
+	// With runId: put the run's edits in the workspace.
+	Apply bool `json:"apply,omitzero"`
+	// With runId: take the run's edits out of the workspace.
+	Undo bool `json:"undo,omitzero"`
 
 	// Input is text that the command line was piped. It follows the prompt.
 	Input string `json:"-"`
@@ -79,8 +83,7 @@ func (r Request) mayEditIn() (dirs []string) {
 		return nil
 	}
 	for _, dir := range append([]string{r.Cwd}, r.AddDirs...) {
-		levels := paths.UpToGitRoot(dir)
-		if root := levels[len(levels)-1]; !paths.HoldsHome(root) { // A repository that holds it is not used.
+		if root := paths.GitRoot(dir); !paths.HoldsHome(root) { // A repository that holds it is not used.
 			dir = root
 		}
 		dirs = append(dirs, dir)

@@ -70,6 +70,10 @@ func (r Request) checkArguments() error {
 	switch prompt := strings.TrimSpace(cmp.Or(r.Prompt, r.Input)); {
 	case r.Cancel:
 		return fault.BadArgument("cancel", "needs `runId`")
+	case r.Apply:
+		return fault.BadArgument("apply", "needs `runId`")
+	case r.Undo:
+		return fault.BadArgument("undo", "needs `runId`")
 	case prompt == "":
 		return fault.BadArgument("prompt", "is required")
 	case r.Mode == agent.PlanMode && strings.HasPrefix(prompt, "/"):

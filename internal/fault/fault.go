@@ -42,6 +42,7 @@ const (
 	ConversationNotFound Code = "conversation_not_found"
 	NoAnswer             Code = "no_answer"
 	SchemaViolation      Code = "schema_violation"
+	Conflict             Code = "conflict"
 	OutputTooLarge       Code = "output_too_large"
 	AgyFailed            Code = "agy_failed"
 )
@@ -66,8 +67,10 @@ var hints = map[Code]string{
 		"or leave it out and give the context again.",
 	NoAnswer:        "Ask the agent for its answer.",
 	SchemaViolation: "Do not act on the response. Make the request clearer, or the schema looser.",
-	OutputTooLarge:  "Ask for less, or for a file.",
-	AgyFailed:       "Ask the user to read the message. `agy-bridge doctor` checks the set-up.",
+	Conflict: "Nothing was written. Take the other changes out of those files and try again, " +
+		"or make this change by hand from the run's patch.",
+	OutputTooLarge: "Ask for less, or for a file.",
+	AgyFailed:      "Ask the user to read the message. `agy-bridge doctor` checks the set-up.",
 }
 
 // Codes lists every code.

@@ -95,6 +95,12 @@ func UpToGitRoot(dir string) []string {
 	return levels[:end+1]
 }
 
+// GitRoot returns the last of UpToGitRoot, which is dir itself outside a repository.
+func GitRoot(dir string) string {
+	levels := UpToGitRoot(dir)
+	return levels[len(levels)-1]
+}
+
 // Exists reports whether path names anything, even a broken link.
 func Exists(path string) bool {
 	_, err := os.Lstat(path)

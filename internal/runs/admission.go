@@ -210,6 +210,31 @@ func (l *Locks) TakeNewConversation(id string) {
 	}
 }
 
+// LockTrees takes working trees for work that is no run. It waits for their editors for up to limit.
+func (q *Queues) LockTrees(ctx context.Context, s *Store, dirs []string, limit time.Duration) (func(), error) {
+	ctx, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
+	keys, quietly := treeKeys(dirs, false), func() error { return nil }
+	t := q.locks.join(keys...)
+	var release func()
+	err := t.wait(ctx, quietly)
+	if err == nil {
+		release, err = s.lock(ctx, keys, quietly)
+	}
+	if err == nil {
+		return func() {
+			release()
+			t.leave()
+		}, nil
+	}
+	t.leave()
+	if errors.Is(err, context.DeadlineExceeded) {
+		err = fault.New(fault.Busy, "a run has been editing this working tree for all of %s", limit).
+			WithHint("Nothing was written. Try again when that run has ended.")
+	}
+	return nil, err
+}
+
 // Release frees all that the call holds, and gives up its places.
 func (l *Locks) Release() {
 	for _, release := range slices.Backward(l.releases) {

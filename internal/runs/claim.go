@@ -101,6 +101,12 @@ func (c *Claim) PatchPath() string { return c.store.patchPath(c.ID) }
 
 func (s *Store) patchPath(id string) string { return s.path(recordsDir, id+".patch") }
 
+// ChangesDir names the folder of a run's changes, which last as long as its record.
+func (s *Store) ChangesDir(id string) string { return s.path(recordsDir, id+".changes") }
+
+// ChangesDir is Store.ChangesDir for this run.
+func (c *Claim) ChangesDir() string { return c.store.ChangesDir(c.ID) }
+
 // save replaces the run's record. After an error, only this process can load it.
 func (c *Claim) save(summary Summary, result Result) error {
 	summary = summary.of(result)
@@ -126,6 +132,7 @@ func (c *Claim) Conclude(record Record, o Outcome, err error, warnings []string)
 	if result.Log != "" {
 		c.store.openLog(c.ID).close(result)
 	}
+	record.Summary.Killed = true
 	return c.save(record.Summary, result)
 }
 

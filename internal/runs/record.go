@@ -51,6 +51,8 @@ type Summary struct {
 	// Copy names the folder of an isolated run's copy, and Root the repository that it is of.
 	Copy string `json:"copy,omitzero"`
 	Root string `json:"root,omitzero"`
+	// Killed says that the run's process died, and that another completed its record.
+	Killed bool `json:"killed,omitzero"`
 }
 
 // of returns s with what a listing shows of result.

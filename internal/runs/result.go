@@ -27,7 +27,7 @@ type Result struct {
 	Status Status `json:"status" jsonschema:"enum=SUCCESS,enum=ERROR,enum=RUNNING"`
 	// Pass it back to continue. Null when no conversation began, and with items.
 	ConversationID *string `json:"conversationId" jsonschema:"nullable"`
-	// Collects this result again. Left out if the call failed its checks.
+	// Collects this result again. Left out if the call failed its checks, and for apply and undo.
 	RunID string `json:"runId,omitzero"`
 	// Only on ERROR.
 	Error *fault.Error `json:"error,omitzero"`
@@ -51,9 +51,9 @@ type Result struct {
 	ToolCalls map[string]int `json:"toolCalls"`
 	// The last 20 commands.
 	Commands []Command `json:"commands,omitempty"`
-	// In a git repository, every path that changed. Elsewhere, those that file tools wrote.
+	// In a git repository, every file that the run changed. Elsewhere, those that file tools wrote.
 	EditedFiles []string `json:"editedFiles"`
-	// Path of a patch of those changes, for git apply.
+	// Path of a patch of those changes, to read.
 	Patch string `json:"patch,omitzero"`
 	// Path of the run's log: every message, tool call and reply, as JSON lines.
 	Log string `json:"log,omitzero"`
@@ -115,6 +115,15 @@ func Failure(err error, conversation string) Result {
 	r := Result{Status: Error, Error: fault.From(err)}
 	if conversation != "" {
 		r.ConversationID = &conversation
+	}
+	return r
+}
+
+// Moved returns the result of an apply or an undo, which changed these files.
+func Moved(files, warnings []string, err error) Result {
+	r := Result{Status: Success, Warnings: warnings}.withEditedFiles(files)
+	if err != nil {
+		r.Status, r.Error = Error, fault.From(err)
 	}
 	return r
 }

@@ -100,7 +100,8 @@ func (s *Store) expire(folder, name string) error {
 			return err
 		}
 	}
-	return errors.Join(os.RemoveAll(s.patchPath(name)), os.RemoveAll(s.logPath(name)), os.RemoveAll(s.recordPath(name)))
+	return errors.Join(os.RemoveAll(s.patchPath(name)), os.RemoveAll(s.ChangesDir(name)),
+		os.RemoveAll(s.logPath(name)), os.RemoveAll(s.recordPath(name)))
 }
 
 // mayBeLive reports whether a file that could not be read may be sound all the same.

@@ -76,10 +76,17 @@ func onlyCollects(request bridge.Request, arguments map[string]jsontext.Value) e
 	if request.JSONSchema != nil {
 		return conflictsWithRunID("jsonSchema")
 	}
+	switch {
+	case request.Apply && request.Undo:
+		return fault.BadArgument("apply", "conflicts with `undo`")
+	case request.Cancel && (request.Apply || request.Undo):
+		return fault.BadArgument("cancel", "conflicts with `apply` and `undo`").
+			WithHint("Cancel the run in one call, and then apply or undo it in another.")
+	}
 	defaults := map[string]string{"sandbox": "true", "readOnly": "false", "isolate": "false",
 		"addDirs": "[]", "items": "[]", "timeout": "0"}
 	for _, name := range slices.Sorted(maps.Keys(arguments)) {
-		collects := name == "runId" || name == "wait" || name == "cancel"
+		collects := slices.Contains([]string{"runId", "wait", "cancel", "apply", "undo"}, name)
 		if !collects && string(arguments[name]) != defaults[name] {
 			return conflictsWithRunID(name)
 		}
@@ -89,7 +96,7 @@ func onlyCollects(request bridge.Request, arguments map[string]jsontext.Value) e
 
 func conflictsWithRunID(name string) error {
 	return fault.BadArgument(name, "cannot go with `runId`, since that run has already started").
-		WithHint("To collect the run, pass only `runId`, with `wait` or `cancel` if needed. " +
+		WithHint("Pass only `runId`, with `wait`, `cancel`, `apply` or `undo` if needed. " +
 			"To ask something new, pass `conversationId` instead.")
 }
 

@@ -1,276 +1,239 @@
 package workspace
 
 import (
-	"bytes"
 	"context"
-	"encoding/gob"
 	"errors"
+	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 
+	"agy-bridge/internal/changes"
 	"agy-bridge/internal/paths"
 )
 
 // Copy is a private copy of a repository's working files.
 //
-// Its folder outlives the files. What stays there is small, and is enough to make
-// them again as the agent left them, at the same path.
+// Its folder outlives the files. What stays there is the snapshot that they were made from and
+// what the agent has changed, which is enough to make them again at the same path.
 type Copy struct {
 	// Root is the copy's counterpart of the repository's root.
 	Root string
 
-	dir     string
-	tracker Tracker
-	// end is the tree that the last call left, once there has been one.
-	end string
-	// leftOut is what the last patch could not hold. An ignored file would otherwise be forgotten by the next.
-	leftOut []string
-	// patched says that a patch holds all that the files do, so that they may go.
-	patched bool
+	dir string
+	// base has the stamps of the copy's own files.
+	base  *snapshot
+	state copyState
 }
 
-// savedCopy is the file that lets another process take a copy over.
-type savedCopy struct {
-	Name    string
-	Start   start
-	End     string
-	LeftOut []string
-	Patched bool
+// copyState is what lets another process take a copy over.
+type copyState struct {
+	Base listing
+	// Sources has the stamp that each file had in the workspace. While it has that still, it can be copied from there.
+	Sources map[string]stamp
+	// Left has the paths that differ from Base, as the last run left them.
+	Left entries
+	// Saved says that the last run's changes hold all that the files do, so that those may go.
+	Saved bool
 }
 
-// The parts of a copy's folder. Files are made and removed under other names, so
-// that a crash never leaves a partial set that would read as deletions.
+// The parts of a copy's folder, besides a snapshot's. Files are made and removed under other
+// names, so that a crash never leaves a partial set that would read as deletions.
 const (
-	stateFile  = "state.gob"
-	shadowDir  = "git"
+	stateFile  = "state"
 	filesDir   = "files"
 	partialDir = "partial"
 	// historyDir holds the copy's own .git while its files are gone.
 	historyDir = "history"
+	// asideDir holds the ignored files that the agent made, between runs.
+	asideDir = "ignored"
+
+	stateVersion = 1
 )
 
-func copyIn(dir, name string) *Copy {
-	c := &Copy{Root: filepath.Join(dir, filesDir, name), dir: dir}
-	c.tracker = Tracker{shadow: openShadow(filepath.Join(dir, shadowDir), c.Root), inCopy: true}
-	return c
-}
+// includeFile lists the ignored paths that a copy gets all the same.
+const includeFile = ".worktreeinclude"
 
-// OpenCopy returns the copy in dir. The error is fs.ErrNotExist if there never was one.
-func OpenCopy(dir string) (*Copy, error) {
-	encoded, err := os.ReadFile(filepath.Join(dir, stateFile))
-	var saved savedCopy
-	if err == nil {
-		err = gob.NewDecoder(bytes.NewReader(encoded)).Decode(&saved) // JSON would alter names that are not UTF-8.
+func copyRoot(dir, root string) string { return filepath.Join(dir, filesDir, filepath.Base(root)) }
+
+// OpenCopy returns the copy in dir of the repository at root, for InCopy to take over. The
+// error is fs.ErrNotExist if there never was one.
+func OpenCopy(ctx context.Context, dir, root string) (_ *Copy, err error) {
+	c := &Copy{Root: copyRoot(dir, root), dir: dir}
+	err = changes.Load(filepath.Join(dir, stateFile), stateVersion, &c.state)
+	if errors.Is(err, fs.ErrNotExist) {
+		return migrateCopy(ctx, dir, root)
 	}
 	if err != nil {
 		return nil, err
 	}
-	c := copyIn(dir, saved.Name)
-	c.tracker.start, c.end, c.leftOut = saved.Start, saved.End, saved.LeftOut
-	c.patched = saved.Patched
-	return c, nil
+	return c, c.openBase()
+}
+
+// openBase sets the copy's snapshot up from its state.
+func (c *Copy) openBase() (err error) {
+	c.base = &snapshot{shadow: openShadow(filepath.Join(c.dir, shadowDir), c.Root), listing: c.state.Base}
+	if c.base.Entries == nil { // gob drops an empty map.
+		c.base.Entries = entries{}
+	}
+	c.base.pack, err = changes.OpenPack(filepath.Join(c.dir, packFile))
+	return err
 }
 
 func (c *Copy) save() error {
-	var encoded bytes.Buffer
-	path := filepath.Join(c.dir, stateFile)
-	err := gob.NewEncoder(&encoded).Encode(savedCopy{filepath.Base(c.Root), c.tracker.start,
-		c.end, c.leftOut, c.patched})
-	if err = errors.Join(err, writeFile(path+".new", encoded.Bytes())); err != nil {
-		return err
-	}
-	return os.Rename(path+".new", path)
-}
-
-// Isolate makes a copy of the working files in dir, or carries on from the one that was there.
-// The paths that denied picks are left out.
-func (r *Repository) Isolate(ctx context.Context, dir string, denied func(path string) bool) (*Copy, error) {
-	c, err := OpenCopy(dir)
-	switch {
-	case errors.Is(err, os.ErrNotExist):
-		c = copyIn(dir, filepath.Base(r.Root))
-	case err != nil:
-		return nil, err
-	}
-	c.patched = false
-	if c.HasFiles() {
-		return c, c.save()
-	}
-	partial := filepath.Join(dir, partialDir)
-	defer func() { _ = paths.RemoveAll(partial) }()
-	if err := paths.RemoveAll(partial); err != nil {
-		return nil, err
-	}
-	if err := c.build(ctx, r, filepath.Join(partial, filepath.Base(c.Root)), denied); err != nil {
-		return nil, err
-	}
-	if err := c.save(); err != nil {
-		return nil, err
-	}
-	return c, os.Rename(partial, filepath.Dir(c.Root))
-}
-
-// build makes the files in root, which will then be renamed to c.Root.
-func (c *Copy) build(ctx context.Context, r *Repository, root string, denied func(string) bool) error {
-	source, err := r.newShadow(ctx, c.tracker.shadow.gitDir)
-	if err != nil {
-		return err
-	}
-	x, indexErr := source.readIndex(ctx)
-	untracked, repositories, untrackedErr := source.untracked(ctx, "--exclude-standard")
-	x.submodules = append(x.submodules, repositories...)
-	nested, nestedErr := source.nestedFiles(ctx, x.submodules)
-	if err := errors.Join(indexErr, untrackedErr, nestedErr); err != nil {
-		return err
-	}
-	isDenied := func(name string) bool { return denied(source.path(name)) }
-	names := slices.DeleteFunc(slices.Concat(x.files, untracked, nested), isDenied)
-	if err := copyFiles(ctx, r.Root, root, c.Root, names); err != nil {
-		return err
-	}
-	// Under the user's later commits, the files that the agent left would look like a revert of them.
-	gitDir := filepath.Join(root, ".git")
-	if os.Rename(filepath.Join(c.dir, historyDir), gitDir) != nil {
-		if err := r.cloneHistory(ctx, gitDir, source.settings); err != nil {
-			return err
-		}
-	}
-	// An agent may have written the configuration in that .git, so git gets a folder of
-	// ours with only the index from there.
-	if denied := slices.DeleteFunc(slices.Clone(x.files),
-		func(name string) bool { return !isDenied(name) }); len(denied) > 0 {
-		if err := r.unstageAndHide(ctx, source, filepath.Join(gitDir, "index"), denied); err != nil {
-			return err
-		}
-	}
-
-	// The snapshot is of the copy, not of the workspace, which someone may be editing.
-	fresh := Tracker{shadow: openShadow(source.gitDir, root)}
-	if c.end == "" {
-		if err := source.freezeRules(ctx, x.files); err != nil {
-			return err
-		}
-	}
-	if err := fresh.begin(ctx, x); err != nil {
-		return err
-	}
-	for _, name := range nested { // In the copy, their repositories' own ignore rules could hide them.
-		fresh.start.Base.Stamps[name] = fresh.shadow.stamp(name)
-	}
-	now := fresh.start.Base
-	if c.end == "" {
-		c.tracker.start = fresh.start
-		return nil
-	}
-	c.tracker.start.Base.Stamps, c.tracker.start.Nested = now.Stamps, x.submodules
-	return fresh.shadow.restore(ctx, now, c.end, isDenied)
-}
-
-// unstageAndHide keeps a copy's index from showing a denied file, whether as deleted or as it was staged.
-func (r *Repository) unstageAndHide(ctx context.Context, s shadow, index string, denied []string) error {
-	s.git = s.with("GIT_INDEX_FILE=" + index)
-	head, err := r.commit(ctx, "HEAD")
-	if err == nil {
-		err = s.stream(ctx, denied, nil, "reset", "--quiet", "--pathspec-from-file=-", "--pathspec-file-nul", head)
-	} else if errors.Is(err, ErrUnknownRevision) { // There is no commit yet.
-		err = s.updateIndex(ctx, denied, "--force-remove")
-	}
-	if err != nil {
-		return err
-	}
-	return s.hide(ctx, func(name string) bool {
-		_, found := slices.BinarySearch(denied, name)
-		return found
-	})
-}
-
-// hide has git take the denied files of its index for unchanged, although they are absent.
-func (s shadow) hide(ctx context.Context, isDenied func(string) bool) error {
-	names, err := s.list(ctx, nil, "ls-files", "-z")
-	if err != nil {
-		return err
-	}
-	return s.updateIndex(ctx, slices.DeleteFunc(names, func(name string) bool { return !isDenied(name) }),
-		"--skip-worktree")
-}
-
-// restore turns the files of a snapshot into those of a tree. Files that are only stamped stay as they are.
-func (s shadow) restore(ctx context.Context, now snapshot, tree string, isDenied func(string) bool) error {
-	statuses, err := s.list(ctx, nil, "diff-tree", "-r", "-z", "--name-status", "--ignore-submodules", now.Tree, tree)
-	var wanted []string
-	for pair := range slices.Chunk(statuses, 2) {
-		switch _, isStamped := now.Stamps[pair[1]]; {
-		case isStamped || isDenied(pair[1]):
-		case pair[0] == "D":
-			err = errors.Join(err, os.Remove(s.path(pair[1])))
-		default:
-			wanted = append(wanted, pair[1])
-		}
-	}
-	if err = errors.Join(err, s.stream(ctx, nil, nil, "read-tree", "--reset", tree),
-		s.hide(ctx, isDenied)); err != nil || wanted == nil {
-		return err
-	}
-	return s.stream(ctx, wanted, nil, "checkout-index", "--force", "-z", "--stdin")
-}
-
-// cloneHistory gives a copy a .git of its own, with the repository's branches and index.
-func (r *Repository) cloneHistory(ctx context.Context, gitDir string, s settings) error {
-	user := usersGit(r.Root)
-	refs, err := user.output(ctx, "for-each-ref", "--format=%(objectname) %(refname)",
-		"refs/heads", "refs/remotes", "refs/tags")
-	if err = errors.Join(err, r.fork(gitDir, s)); err != nil {
-		return err
-	}
-	head, err := user.output(ctx, "symbolic-ref", "-q", "HEAD")
-	if err == nil {
-		head = "ref: " + head
-	} else if head, err = user.output(ctx, "rev-parse", "HEAD"); err != nil { // HEAD is detached.
-		return err
-	}
-	if shallow := filepath.Join(r.commonDir, "shallow"); paths.Exists(shallow) {
-		err = copyFile(shallow, filepath.Join(gitDir, "shallow"), 0o600)
-	}
-	return errors.Join(err,
-		writeFile(filepath.Join(gitDir, "HEAD"), []byte(head+"\n")),
-		writeFile(filepath.Join(gitDir, "packed-refs"), []byte(strings.TrimPrefix(refs+"\n", "\n"))))
+	c.state.Base = c.base.listing
+	return changes.Save(filepath.Join(c.dir, stateFile), stateVersion, c.state)
 }
 
 // HasFiles reports whether the copy's files are on disk.
 func (c *Copy) HasFiles() bool { return paths.Exists(c.Root) }
 
-// Changes is Tracker.Changes for all that has happened since the copy was first made.
-// No agent may be running in it.
-func (c *Copy) Changes(ctx context.Context, patch string, written []string) (Changes, error) {
-	_ = os.Remove(filepath.Join(c.dir, shadowDir, "index.lock")) // A git that was killed leaves one.
-	changes, err := c.tracker.Changes(ctx, patch, slices.Concat(written, c.leftOut))
+// Isolate makes a copy of the working files in dir, or carries on from the one that was there. The
+// folder stateDir is left out, and so are the paths that denied picks. InCopy takes the copy over.
+func (r *Repository) Isolate(ctx context.Context, dir, stateDir string, denied func(path string) bool) (*Copy, error) {
+	isDenied := func(name string) bool { return denied(filepath.Join(r.Root, name)) }
+	c, err := OpenCopy(ctx, dir, r.Root)
+	if errors.Is(err, fs.ErrNotExist) {
+		c, err = r.newCopy(ctx, dir, stateDir, isDenied)
+	}
 	if err != nil {
-		return changes, err
+		return nil, err
 	}
-	c.end, c.leftOut = changes.tree, changes.LeftOut
-	c.patched = len(changes.LeftOut) == 0
-	if err := c.save(); err != nil {
-		c.patched = false
-		return changes, err
+	c.state.Saved = false
+	if c.HasFiles() {
+		err = c.save()
+	} else {
+		err = c.build(ctx, r, isDenied)
 	}
-	return changes, nil
+	if err == nil {
+		err = moveInto(filepath.Join(dir, asideDir), c.Root)
+	}
+	if err != nil {
+		c.base.close()
+		return nil, err
+	}
+	return c, nil
+}
+
+// newCopy takes the snapshot that a copy is made from, each time.
+func (r *Repository) newCopy(ctx context.Context, dir, stateDir string, isDenied func(string) bool) (*Copy, error) {
+	s, err := r.list(ctx, dir, []string{stateDir})
+	if err != nil {
+		return nil, err
+	}
+	maps.DeleteFunc(s.Entries, func(_ string, e entry) bool { return e.Ignored })
+	err = s.include(ctx)
+	maps.DeleteFunc(s.Entries, func(name string, _ entry) bool { return isDenied(name) })
+	if err == nil {
+		err = s.keep(ctx, s.Entries)
+	}
+	if err != nil {
+		s.close()
+		return nil, err
+	}
+	c := &Copy{Root: copyRoot(dir, r.Root), dir: dir, base: s, state: copyState{Sources: map[string]stamp{}}}
+	s.shadow = openShadow(s.shadow.gitDir, c.Root)
+	for name, e := range s.Entries {
+		c.state.Sources[name] = e.Stamp
+	}
+	return c, nil
+}
+
+// include adds the ignored files that the repository's includeFile lists.
+func (s *snapshot) include(ctx context.Context) error {
+	rules := readRules(s.shadow.path(includeFile))
+	if rules == nil {
+		return nil
+	}
+	file := filepath.Join(s.shadow.gitDir, "include")
+	if err := writeFile(file, rules); err != nil {
+		return err
+	}
+	names, _, err := s.shadow.untracked(ctx, "--ignored", "--exclude-from="+file)
+	scan := &scanner{shadow: s.shadow, skipped: s.Skipped, found: s.Entries}
+	for _, name := range names {
+		scan.lookUp(name)
+	}
+	for name, e := range s.Entries { // All that the copy's folders hold is known.
+		e.Unlisted = false
+		s.Entries[name] = e
+	}
+	return err
+}
+
+// build makes the copy's files, as the last run left them.
+func (c *Copy) build(ctx context.Context, r *Repository, isDenied func(string) bool) error {
+	partial := filepath.Join(c.dir, partialDir)
+	defer func() { _ = paths.RemoveAll(partial) }()
+	if err := paths.RemoveAll(partial); err != nil {
+		return err
+	}
+	root := filepath.Join(partial, filepath.Base(c.Root))
+	for _, all := range []entries{c.base.Entries, c.state.Left} { // A rule may have been added since.
+		maps.DeleteFunc(all, func(name string, _ entry) bool { return isDenied(name) })
+	}
+	if err := c.makeFiles(ctx, root); err != nil {
+		return err
+	}
+	// Under the user's later commits, the files that the agent left would look like a revert of them.
+	gitDir := filepath.Join(root, ".git")
+	if os.Rename(filepath.Join(c.dir, historyDir), gitDir) != nil {
+		if err := r.cloneHistory(ctx, gitDir); err != nil {
+			return err
+		}
+	}
+	err := r.hideDenied(ctx, openShadow(c.base.shadow.gitDir, root), filepath.Join(gitDir, "index"), isDenied)
+	if err := errors.Join(err, c.save()); err != nil {
+		return err
+	}
+	return os.Rename(partial, filepath.Dir(c.Root))
+}
+
+// changedBefore names the paths that earlier runs changed, which an ignore rule must not now hide. c may be nil.
+func (c *Copy) changedBefore() []string {
+	if c == nil {
+		return nil
+	}
+	return slices.Collect(maps.Keys(c.state.Left))
+}
+
+// conclude notes how a run has left the copy. complete says that all of its changes were kept.
+func (c *Copy) conclude(last comparison, complete bool) (warnings []string) {
+	if last.now != nil { // Otherwise the comparison failed.
+		c.state.Left = entries{}
+		for _, changed := range last.changes {
+			c.state.Left[changed.Name] = changed.is
+		}
+	}
+	if complete {
+		warning, err := c.setAside(last.now)
+		c.state.Saved = err == nil
+		if warning != "" {
+			warnings = append(warnings, warning)
+		}
+	}
+	if c.save() != nil || !c.state.Saved {
+		warnings = append(warnings, "the copy is kept until this run's record expires, "+
+			"since not all of its changes could be saved: "+c.Root)
+	}
+	return warnings
 }
 
 // TidyCopy frees the space of the copy in dir, which nobody may be using. It removes what is
-// half made, and files that a patch holds. Whatever stays goes when its record expires.
+// half made, and files whose changes are saved. Whatever stays goes when its record expires.
 func TidyCopy(dir string) {
 	partial := filepath.Join(dir, partialDir)
 	_ = paths.RemoveAll(partial)
-	c, err := OpenCopy(dir)
-	if errors.Is(err, os.ErrNotExist) { // No agent has ever been in it.
+	var state copyState
+	err := changes.Load(filepath.Join(dir, stateFile), stateVersion, &state)
+	if errors.Is(err, fs.ErrNotExist) && !paths.Exists(filepath.Join(dir, oldStateFile)) { // No agent has been in it.
 		_ = paths.RemoveAll(dir)
 	}
-	if err != nil || !c.patched || os.Rename(filepath.Dir(c.Root), partial) != nil {
+	if err != nil || !state.Saved || os.Rename(filepath.Join(dir, filesDir), partial) != nil {
 		return
 	}
 	// If the history cannot be kept, a follow-up makes a new one.
-	_ = os.Rename(filepath.Join(partial, filepath.Base(c.Root), ".git"), filepath.Join(dir, historyDir))
+	_ = os.Rename(filepath.Join(partial, filepath.Base(state.Base.Root), ".git"), filepath.Join(dir, historyDir))
 	_ = paths.RemoveAll(partial)
 }

@@ -147,7 +147,7 @@ func (s shadow) without(ctx context.Context, tree string, names []string) (strin
 func (d *Diff) takeWorkingFiles(ctx context.Context) error {
 	s := d.shadow
 	x, indexErr := s.readIndex(ctx)
-	differences, err := s.differences(ctx, "--exclude-standard")
+	differences, err := s.differences(ctx)
 	if err := errors.Join(indexErr, err); err != nil {
 		return err
 	}
@@ -168,14 +168,13 @@ func (d *Diff) takeWorkingFiles(ctx context.Context) error {
 		}
 	}
 	// A filtered file is named and not shown. It may be a secret that is encrypted in the repository.
-	now, err := s.record(ctx, differences, nil)
-	for _, name := range slices.Sorted(maps.Keys(now.Stamps)) {
+	d.newSide, d.stamped, err = s.record(ctx, differences)
+	for _, name := range slices.Sorted(maps.Keys(d.stamped)) {
 		d.LeftOut = append(d.LeftOut, name)
-		if now.Stamps[name].Size <= maxFileBytes { // The agent can open it.
+		if d.stamped[name].Size <= maxFileBytes { // The agent can open it.
 			d.Files = append(d.Files, name)
 		}
 	}
-	d.newSide, d.stamped = now.Tree, now.Stamps
 	return err
 }
 

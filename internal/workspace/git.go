@@ -32,12 +32,17 @@ func (g git) with(env ...string) git { return git{g.dir, slices.Concat(g.env, en
 
 // stream runs git, with names on its input and its output going to out.
 func (g git) stream(ctx context.Context, names []string, out io.Writer, args ...string) error {
+	if len(names) == 0 {
+		return g.run(ctx, nil, out, args...)
+	}
+	return g.run(ctx, strings.NewReader(strings.Join(names, "\x00")+"\x00"), out, args...)
+}
+
+// run runs git. in and out may be nil.
+func (g git) run(ctx context.Context, in io.Reader, out io.Writer, args ...string) error {
 	var stderr bytes.Buffer
 	cmd := exec.CommandContext(ctx, "git", append([]string{"-c", "core.fsmonitor="}, args...)...)
-	cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr = g.dir, g.env, out, &stderr
-	if len(names) > 0 {
-		cmd.Stdin = strings.NewReader(strings.Join(names, "\x00") + "\x00")
-	}
+	cmd.Dir, cmd.Env, cmd.Stdin, cmd.Stdout, cmd.Stderr = g.dir, g.env, in, out, &stderr
 	if err := cmd.Run(); err != nil {
 		return fmt.Errorf("git %s: %s (%w)", args[0], text.Line(stderr.String(), 400), err)
 	}

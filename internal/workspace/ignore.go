@@ -1,16 +1,12 @@
 package workspace
 
 import (
-	"cmp"
 	"context"
-	"io/fs"
 	"os"
 	"path"
 	"path/filepath"
 	"slices"
 	"strings"
-
-	"agy-bridge/internal/paths"
 )
 
 func (s shadow) frozenRulesFile() string { return filepath.Join(s.gitDir, "frozen-ignore") }
@@ -30,9 +26,7 @@ func (s shadow) freezeRules(ctx context.Context, tracked []string) error {
 		return path.Base(name) != ".gitignore"
 	})
 	// The last match wins, so deeper files go later.
-	slices.SortStableFunc(ruleFiles, func(a, b string) int {
-		return cmp.Compare(strings.Count(a, "/"), strings.Count(b, "/"))
-	})
+	slices.SortStableFunc(ruleFiles, byDepth)
 
 	rules := readRules(filepath.Join(s.gitDir, "info", "exclude"))
 	for _, name := range ruleFiles {
@@ -65,27 +59,16 @@ func rebaseRule(dir, line string) string {
 	return prefix + strings.TrimPrefix(pattern, "/")
 }
 
-// ignoredFiles lists the ignored files. A folder with too many, such as node_modules,
-// stands for those that are not listed.
-func (s shadow) ignoredFiles(ctx context.Context) ([]string, error) {
-	const maxPerFolder, maxInAll = 500, 10_000
-	names, err := s.list(ctx, nil, "ls-files", "-z", "--others", "--ignored", "--directory", "--exclude-standard")
-	for _, folder := range names {
-		count := 0
-		if !strings.HasSuffix(folder, "/") {
-			continue
-		}
-		// What cannot be read is not listed.
-		_ = filepath.WalkDir(s.path(folder), func(file string, entry fs.DirEntry, err error) error {
-			count++
-			if count > maxPerFolder || len(names) > maxInAll {
-				return fs.SkipAll
-			}
-			if name, _ := paths.Relative(s.dir, file); err == nil && !entry.IsDir() {
-				names = append(names, name)
-			}
-			return nil
-		})
+// ignoredNow picks the names that the rules as they are now ignore, and not as they were frozen.
+func (s shadow) ignoredNow(ctx context.Context, names []string) []string {
+	patterns := make([]string, len(names))
+	for i, name := range names {
+		patterns[i] = "./" + name // git would otherwise read a leading colon as the start of a pattern.
 	}
-	return slices.Compact(slices.Sorted(slices.Values(names))), err
+	// It fails if none is ignored.
+	ignored, _ := s.with("GIT_LITERAL_PATHSPECS=0").list(ctx, patterns, "check-ignore", "-z", "--stdin", "--no-index")
+	for i, pattern := range ignored {
+		ignored[i] = strings.TrimPrefix(pattern, "./")
+	}
+	return ignored
 }

@@ -7,8 +7,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-
-	"agy-bridge/internal/paths"
 )
 
 // shadow is a private git folder that looks at a working tree. It has its own index
@@ -17,8 +15,6 @@ import (
 type shadow struct {
 	git
 	gitDir string
-	// settings are those that it was made with. One that was only opened has none.
-	settings settings
 }
 
 func openShadow(gitDir, workTree string) shadow {
@@ -29,47 +25,57 @@ func openShadow(gitDir, workTree string) shadow {
 }
 
 // newShadow makes a shadow of the repository in gitDir. Objects already there stay.
-func (r *Repository) newShadow(ctx context.Context, gitDir string) (s shadow, err error) {
-	s = openShadow(gitDir, r.Root)
-	if s.settings, err = r.readSettings(ctx); err != nil {
-		return s, err
+func (r *Repository) newShadow(ctx context.Context, gitDir string) (shadow, error) {
+	settings, err := r.readSettings(ctx)
+	if err != nil {
+		return shadow{}, err
 	}
-	return s, errors.Join(
+	return openShadow(gitDir, r.Root), errors.Join(
 		os.RemoveAll(filepath.Join(gitDir, "index")),
-		r.fork(gitDir, s.settings),
+		r.fork(gitDir, settings),
 		// This is where XDG_CONFIG_HOME leads git.
-		writeFile(filepath.Join(gitDir, "git", "attributes"), s.settings.attributes),
+		writeFile(filepath.Join(gitDir, "git", "attributes"), settings.attributes),
 	)
 }
 
 // path returns the place on disk of a name that git printed.
 func (s shadow) path(name string) string { return filepath.Join(s.dir, filepath.FromSlash(name)) }
 
+// stamp returns the stamp of a file, which is zero if it cannot be looked at.
+func (s shadow) stamp(name string) stamp {
+	info, err := os.Lstat(s.path(name))
+	if err != nil {
+		return stamp{}
+	}
+	return stampOf(info)
+}
+
 // index is what a shadow's index lists.
 type index struct {
 	files, submodules []string
-	// hidden files are marked assume-unchanged or skip-worktree, so git does not look at them.
-	// Those that a sparse checkout lacks are absent instead.
-	hidden, absent []string
+	// unchanged has the object of each file that git has looked at, and takes for unchanged.
+	unchanged map[string]string
 }
 
 func (s shadow) readIndex(ctx context.Context) (x index, err error) {
-	entries, err := s.list(ctx, nil, "ls-files", "-z", "-v", "--stage")
-	for _, entry := range entries { // Each is "TAG MODE OBJECT STAGE\tNAME".
-		_, name, _ := strings.Cut(entry, "\t")
-		if strings.HasPrefix(entry[2:], "160000") {
+	// Each is "TAG MODE OBJECT STAGE\tNAME". A file that has changed comes again, with the tag C.
+	lines, err := s.list(ctx, nil, "ls-files", "-z", "-v", "--stage", "--modified")
+	x.unchanged = make(map[string]string, len(lines))
+	for _, line := range lines {
+		about, name, _ := strings.Cut(line, "\t")
+		tag, mode, object := about[:1], about[2:8], about[9:len(about)-2]
+		if mode == "160000" {
 			x.submodules = append(x.submodules, name)
 			continue
 		}
 		x.files = append(x.files, name)
-		switch isHidden := strings.ContainsAny(entry[:1], "hsS"); {
-		case isHidden && paths.Exists(s.path(name)):
-			x.hidden = append(x.hidden, name)
-		case isHidden:
-			x.absent = append(x.absent, name)
+		if tag == "H" { // The other tags are for a change, a conflict, or a file that git is told to pass over.
+			x.unchanged[name] = object
+		} else {
+			delete(x.unchanged, name)
 		}
 	}
-	x.files = slices.Compact(x.files) // A conflict lists a file up to three times.
+	x.files, x.submodules = slices.Compact(x.files), slices.Compact(x.submodules)
 	return x, err
 }
 
@@ -85,30 +91,4 @@ func (s shadow) untracked(ctx context.Context, ignoring ...string) (files, repos
 		}
 	}
 	return files, repositories, err
-}
-
-// nestedFiles lists the files of submodules and nested repositories, by their own ignore rules.
-func (s shadow) nestedFiles(ctx context.Context, dirs []string) (all []string, _ error) {
-	for _, dir := range dirs {
-		if info, err := os.Lstat(s.path(dir)); err != nil || !info.IsDir() {
-			continue
-		}
-		inner := openShadow(s.gitDir, s.path(dir))
-		inner.git = inner.with("GIT_INDEX_FILE=" + filepath.Join(s.gitDir, "no-index"))
-		files, repositories, err := inner.untracked(ctx, "--exclude-standard")
-		deeper, deeperErr := inner.nestedFiles(ctx, repositories)
-		if err := errors.Join(err, deeperErr); err != nil {
-			return nil, err
-		}
-		var tracked []string
-		if paths.Exists(filepath.Join(inner.dir, ".git")) { // A tracked file counts even if the rules match it.
-			tracked, _ = usersGit(inner.dir).with("GIT_CEILING_DIRECTORIES="+filepath.Dir(inner.dir)).list(ctx,
-				nil, "ls-files", "-z")
-			tracked = slices.DeleteFunc(tracked, func(name string) bool { return inner.stamp(name).Mode.IsDir() })
-		}
-		for _, name := range slices.Compact(slices.Sorted(slices.Values(slices.Concat(files, deeper, tracked)))) {
-			all = append(all, dir+"/"+name)
-		}
-	}
-	return all, nil
 }

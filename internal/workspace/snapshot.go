@@ -1,164 +1,217 @@
 package workspace
 
 import (
+	"cmp"
 	"context"
+	"errors"
+	"io"
 	"io/fs"
+	"maps"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
-
-	"agy-bridge/internal/paths"
+	"syscall"
+	"time"
 
 	"golang.org/x/sync/errgroup"
+
+	"agy-bridge/internal/changes"
+	"agy-bridge/internal/paths"
 )
 
-// maxFileBytes is the size of the largest file that a patch or a diff covers.
-const maxFileBytes = 16 << 20
+// Limits on the bytes that one snapshot keeps. What git has costs nothing.
+const (
+	maxTrackedBytes   = 256 << 20
+	maxUntrackedBytes = 64 << 20
+)
 
-// snapshot is the state of a working tree.
+// snapshot is a working tree as it was at one time: a stamp of each path, and the bytes of the files that git lacks.
 type snapshot struct {
-	// Tree holds the content of every file that a patch can cover.
-	Tree string
-	// Stamps shows a change in the others.
-	Stamps map[string]stamp
+	// shadow looks at the tree that is compared with the snapshot, which is Root or a copy of it.
+	shadow shadow
+	pack   *changes.Pack
+	listing
 }
 
-// stamp tells whether a file has changed, without reading it. A missing file's is zero.
-type stamp struct {
-	Size, Modified int64
-	Mode           fs.FileMode
+// listing is the part of a snapshot that is saved.
+type listing struct {
+	Root string
+	// Time is just before the first file was looked at.
+	Time    time.Time
+	Entries entries
+	Skipped []string
 }
 
-func (s shadow) stamp(name string) stamp {
-	info, err := os.Lstat(s.path(name))
-	if err != nil {
-		return stamp{}
+// The files in a snapshot's folder.
+const (
+	shadowDir   = "git"
+	packFile    = "bytes"
+	listingFile = "listing"
+
+	listingVersion = 1
+)
+
+// list begins a snapshot in dir, with no bytes yet. It leaves out the folders in skipped, and the caller must close it.
+func (r *Repository) list(ctx context.Context, dir string, skipped []string) (_ *snapshot, err error) {
+	s := &snapshot{listing: listing{Root: r.Root, Time: time.Now()}}
+	for _, folder := range append(slices.Clip(skipped), r.gitDir, r.commonDir) {
+		if name, inside := paths.Relative(r.Root, paths.Resolve(folder)); inside && name != "." {
+			s.Skipped = append(s.Skipped, name)
+		}
 	}
-	return stamp{info.Size(), info.ModTime().UnixNano(), info.Mode()}
-}
-
-// scope says what a snapshot takes in.
-type scope struct {
-	// ignoring is the flag that gives git the ignore rules.
-	ignoring string
-	// nested are the folders known to be repositories of their own. Others are found on the way.
-	nested []string
-	// stamped are the files that an earlier snapshot has no content for.
-	stamped map[string]stamp
-}
-
-// differences are what a working tree has that the shadow's index does not.
-type differences struct {
-	// names are the files that are new, or may have changed.
-	names               []string
-	deleted, conflicted map[string]bool
-	// repositories are the folders with a .git of their own, which git does not look into.
-	repositories []string
-}
-
-func (s shadow) differences(ctx context.Context, ignoring string) (d differences, _ error) {
-	var statuses []string
+	if s.shadow, err = r.newShadow(ctx, filepath.Join(dir, shadowDir)); err != nil {
+		return nil, err
+	}
+	var x index
 	var both errgroup.Group
 	both.Go(func() (err error) {
-		statuses, err = s.list(ctx, nil, "diff-files", "-z", "--name-status", "--ignore-submodules=all")
+		s.Entries, err = (&scanner{shadow: s.shadow, rules: "--exclude-standard", skipped: s.Skipped}).scan(ctx)
 		return err
 	})
 	both.Go(func() (err error) {
-		d.names, d.repositories, err = s.untracked(ctx, ignoring)
-		return err
+		if x, err = s.shadow.readIndex(ctx); err != nil {
+			return err
+		}
+		return s.shadow.freezeRules(ctx, x.files)
 	})
 	if err := both.Wait(); err != nil {
-		return d, err
+		return nil, err
 	}
-	d.deleted, d.conflicted = map[string]bool{}, map[string]bool{}
-	for pair := range slices.Chunk(statuses, 2) {
-		status, name := pair[0], pair[1]
-		d.names = append(d.names, name)
-		d.deleted[name], d.conflicted[name] = d.deleted[name] || status == "D", d.conflicted[name] || status == "U"
-		// A repository has taken a file's place.
-		if status != "M" && s.stamp(name).Mode.IsDir() && paths.Exists(s.path(name+"/.git")) {
-			d.repositories = append(d.repositories, name)
+	for _, name := range x.files {
+		e := s.Entries[name]
+		if !e.Stamp.hasBytes() {
+			continue
 		}
-	}
-	return d, nil
-}
-
-// snapshot takes in the whole working tree, nested repositories included.
-func (s shadow) snapshot(ctx context.Context, in scope) (snapshot, error) {
-	d, err := s.differences(ctx, in.ignoring)
-	if err != nil {
-		return snapshot{}, err
-	}
-	// In a copy they have no .git, so git lists their files as the outer repository's.
-	d.names = slices.DeleteFunc(d.names, func(name string) bool {
-		return slices.ContainsFunc(in.nested, func(dir string) bool { return strings.HasPrefix(name, dir+"/") })
-	})
-	nested, err := s.nestedFiles(ctx, append(d.repositories, in.nested...))
-	if err != nil {
-		return snapshot{}, err
-	}
-	shot, err := s.record(ctx, d, in.stamped)
-	for _, name := range nested {
-		shot.Stamps[name] = s.stamp(name)
-	}
-	return shot, err
-}
-
-// record brings the shadow's index up to date, and stamps the files that it cannot hold. It avoids
-// `git add -A`, which runs git inside submodules and dies on a nested repository with no commit.
-func (s shadow) record(ctx context.Context, d differences, stamped map[string]stamp) (snapshot, error) {
-	shot := snapshot{Stamps: map[string]stamp{}}
-	filtered, err := s.filtered(ctx, d.names)
-	if err != nil {
-		return shot, err
-	}
-	var present, absent []string
-	for _, name := range d.names {
-		now := s.stamp(name)
-		_, wasStamped := stamped[name]
-		switch {
-		case filtered[name] || wasStamped || now.Size > maxFileBytes || !s.readable(name, now):
-			shot.Stamps[name] = now
-			if d.conflicted[name] { // A tree cannot hold a conflict.
-				absent = append(absent, name)
-			}
-		case d.deleted[name] || now == stamp{} || now.Mode.Type()&^fs.ModeSymlink != 0:
-			absent = append(absent, name)
-		default:
-			present = append(present, name)
+		e.Tracked, e.Ignored, e.Nested = true, false, false
+		if e.Stamp.isOlderThan(s.Time) { // A newer file may have changed since git looked.
+			e.Object = x.unchanged[name]
 		}
+		s.Entries[name] = e
 	}
-	if err := s.updateIndex(ctx, absent, "--force-remove"); err != nil {
-		return shot, err
-	}
-	if err := s.updateIndex(ctx, present, "--add", "--remove", "--replace"); err != nil {
-		return shot, err
-	}
-	shot.Tree, err = s.output(ctx, "write-tree", "--missing-ok")
-	return shot, err
+	s.pack, err = changes.OpenPack(filepath.Join(dir, packFile))
+	return s, err
 }
 
-// readable is false for a file that git would die on.
-func (s shadow) readable(name string, now stamp) bool {
-	if now == (stamp{}) || !now.Mode.IsRegular() {
-		return true
-	}
-	file, err := os.Open(s.path(name))
-	return err == nil && file.Close() == nil
-}
-
-// filtered picks the names that git would pass through a program, which we never run.
-func (s shadow) filtered(ctx context.Context, names []string) (map[string]bool, error) {
-	if len(names) == 0 {
-		return nil, nil
-	}
-	fields, err := s.list(ctx, names, "check-attr", "-z", "--stdin", "filter")
+// takeSnapshot keeps a snapshot in dir, where openSnapshot finds it if this process dies. The caller must close it.
+func (r *Repository) takeSnapshot(ctx context.Context, dir string, skipped []string) (*snapshot, error) {
+	s, err := r.list(ctx, dir, skipped)
 	if err != nil {
 		return nil, err
 	}
-	filtered := map[string]bool{}
-	for answer := range slices.Chunk(fields, 3) {
-		filtered[answer[0]] = answer[2] != "unspecified" && answer[2] != "unset"
+	if err = s.keep(ctx, s.Entries); err == nil {
+		err = changes.Save(filepath.Join(dir, listingFile), listingVersion, s.listing)
 	}
-	return filtered, nil
+	if err != nil {
+		s.close()
+		return nil, err
+	}
+	return s, nil
 }
+
+// openSnapshot returns the snapshot that takeSnapshot left in dir. The caller must close it.
+func openSnapshot(dir string) (_ *snapshot, err error) {
+	s := &snapshot{}
+	if err := changes.Load(filepath.Join(dir, listingFile), listingVersion, &s.listing); err != nil {
+		return nil, err
+	}
+	s.shadow = openShadow(filepath.Join(dir, shadowDir), s.Root)
+	s.pack, err = changes.OpenPack(filepath.Join(dir, packFile))
+	return s, err
+}
+
+func (s *snapshot) close() { _ = s.pack.Close() } // Each write has been checked.
+
+// keep adds to the pack the files among all that git lacks, as far as the limits allow. It fails
+// only if the pack cannot be written: a file that cannot be read is just not kept.
+func (s *snapshot) keep(ctx context.Context, all entries) error {
+	var names []string
+	for name, e := range all {
+		if e.Stamp.hasBytes() && e.Object == "" {
+			names = append(names, name)
+		}
+	}
+	// The smallest go first, to keep the most. Another repository's go last, since it has most of them itself.
+	rank := func(e entry) int64 {
+		if e.Nested {
+			return e.Stamp.Size + maxUntrackedBytes
+		}
+		return e.Stamp.Size
+	}
+	slices.SortFunc(names, func(a, b string) int {
+		return cmp.Or(cmp.Compare(rank(all[a]), rank(all[b])), cmp.Compare(a, b))
+	})
+
+	tracked, untracked, ignored := int64(maxTrackedBytes), int64(maxUntrackedBytes), maxIgnored
+	for _, name := range names {
+		e, room := all[name], &untracked
+		if e.Tracked {
+			room = &tracked
+		}
+		if e.Stamp.Size > *room || e.Ignored && ignored == 0 {
+			continue
+		}
+		source, err := s.open(name, e.Stamp)
+		if err != nil {
+			continue
+		}
+		e.Span, err = s.pack.Add(io.LimitReader(source, *room)) // A log may be growing.
+		if err := errors.Join(ctx.Err(), err, source.Close()); err != nil {
+			return err
+		}
+		e.Kept = e.Span.Size < *room || e.Span.Size == e.Stamp.Size
+		all[name], *room = e, *room-e.Span.Size
+		if e.Ignored {
+			ignored--
+		}
+	}
+	return nil
+}
+
+// open returns the bytes of a file, or the target of a link. A link into a copy reads as one into the workspace.
+func (s *snapshot) open(name string, found stamp) (io.ReadCloser, error) {
+	if found.Mode.Type() != fs.ModeSymlink {
+		return openRegular(s.shadow.path(name))
+	}
+	target, err := os.Readlink(s.shadow.path(name))
+	return io.NopCloser(strings.NewReader(relocate(target, s.shadow.dir, s.Root))), err
+}
+
+// openRegular opens a file that was regular a moment ago. It does not hang if a pipe has taken its place.
+func openRegular(path string) (*os.File, error) {
+	file, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0)
+	if err != nil {
+		return nil, err
+	}
+	if info, err := file.Stat(); err != nil || !info.Mode().IsRegular() {
+		return nil, errors.Join(errors.New("not a regular file"), file.Close())
+	}
+	return file, nil
+}
+
+// relocate returns a link's target with the folder from, if it starts with that, changed to the folder to.
+func relocate(target, from, to string) string {
+	if rest, found := strings.CutPrefix(target, from); found && (rest == "" || os.IsPathSeparator(rest[0])) {
+		return to + rest
+	}
+	return target
+}
+
+// content describes an entry whose bytes, if they were kept, are in the snapshot's pack.
+func (s *snapshot) content(e entry) (c changes.Content, err error) {
+	if !e.Stamp.exists() {
+		return c, nil
+	}
+	c = changes.Describe(e.Stamp.Mode)
+	switch {
+	case c.HasBytes() && e.Kept:
+		c.Span = e.Span
+		c.Sum, err = changes.Sum(s.pack.Read(e.Span))
+	case c.HasBytes():
+		c = changes.Content{Kind: changes.Unknown}
+	}
+	return c, err
+}
+
+// names lists the entries, with each folder before what it holds.
+func (all entries) names() []string { return slices.Sorted(maps.Keys(all)) }

@@ -3,6 +3,8 @@
 package workspace
 
 import (
+	"crypto/sha256"
+	"fmt"
 	"io/fs"
 	"os"
 	"os/exec"
@@ -10,7 +12,11 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"testing/synctest"
+	"time"
 
+	"agy-bridge/internal/agent"
+	"agy-bridge/internal/changes"
 	"agy-bridge/internal/paths"
 
 	"github.com/stretchr/testify/assert"
@@ -44,26 +50,128 @@ func repository(t *testing.T, setup string) *Repository {
 	return r
 }
 
-// contents maps each file under dir to its kind and content.
+// contents maps each path under dir to its mode and content.
 func contents(t *testing.T, dir string, withGit bool) map[string]string {
 	all := map[string]string{}
 	require.NoError(t, filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
 		name, _ := paths.Relative(dir, path)
-		if err != nil || entry.IsDir() || paths.InGitFolder(name) && !withGit {
+		if err != nil || name == "." || paths.InGitFolder(name) && !withGit {
 			return err
 		}
 		info, err := entry.Info()
-		content, _ := os.ReadFile(path)
-		if link, err := os.Readlink(path); err == nil {
-			content = []byte(link)
+		content, isLink := os.Readlink(path)
+		if isLink != nil && info.Mode().IsRegular() {
+			bytes, _ := os.ReadFile(path)
+			content = string(bytes)
 		}
-		all[name] = (info.Mode() &^ 0o677).String() + string(content)
+		if len(content) > 1000 {
+			content = fmt.Sprintf("%x", sha256.Sum256([]byte(content)))
+		}
+		all[name] = info.Mode().String() + " " + content
 		return err
 	}))
 	return all
 }
 
-// repositories are set-ups that people have, each with an edit and the files that it changes.
+// asGitSees is contents, less the folders and the permissions that git does not know.
+func asGitSees(t *testing.T, dir string) map[string]string {
+	all := contents(t, dir, false)
+	for name, content := range all {
+		all[name] = content[:1] + content[3:4] + content[10:]
+		if content[0] == 'd' {
+			delete(all, name)
+		}
+	}
+	return all
+}
+
+// age makes the files old enough for their stamps to be trusted, and has git take note of them.
+func age(t *testing.T, r *Repository) {
+	sh(t, r.Root, `find . -name .git -prune -o -type f -exec touch -t 202001010000 {} +; git status >/dev/null`)
+}
+
+func inPlace(t *testing.T, r *Repository) *Workspace {
+	w := InPlace([]string{r.Root}, []Tree{{Dir: r.Root, Repository: r}})
+	t.Cleanup(w.Close)
+	require.NoError(t, w.Snapshot(t.Context(), t.TempDir(), t.TempDir()))
+	return w
+}
+
+func inCopy(t *testing.T, r *Repository, dir string) *Workspace {
+	c, err := r.Isolate(t.Context(), dir, t.TempDir(), nothing)
+	require.NoError(t, err)
+	w := InCopy(c, r.Root)
+	t.Cleanup(w.Close)
+	return w
+}
+
+// finished is a run that has ended.
+type finished struct {
+	Report
+	t *testing.T
+	// names are the report's files, from the root.
+	names []string
+	dir   string
+}
+
+// command is the activity of an agent that is in the middle of a command.
+func command() *Activity {
+	did, call := &Activity{}, agent.ToolCall{Kind: agent.Command}
+	did.Observe(agent.Event{Kind: agent.ToolStarted, Tool: call})
+	did.Observe(agent.Event{Kind: agent.Replied, Turn: &agent.Turn{Tools: []agent.ToolCall{call}}})
+	return did
+}
+
+// edit has an agent run a script, and ends the run.
+func edit(t *testing.T, w *Workspace, script string) finished {
+	did := command()
+	sh(t, w.Dirs[0], script)
+	return finish(t, w, did)
+}
+
+func finish(t *testing.T, w *Workspace, did *Activity) finished {
+	dir := t.TempDir()
+	f := finished{t: t, dir: filepath.Join(dir, filepath.Base(dir)+".changes")}
+	f.Report = w.Report(t.Context(), did, Outputs{Patch: filepath.Join(dir, "patch"), Changes: f.dir})
+	for _, path := range f.Files {
+		name, _ := paths.Relative(w.trees[0].Dir, path)
+		f.names = append(f.names, name)
+	}
+	return f
+}
+
+func (f finished) set() *changes.Set {
+	set, err := changes.Open(f.dir)
+	require.NoError(f.t, err)
+	f.t.Cleanup(func() { _ = set.Close() })
+	return set
+}
+
+func (f finished) undo() changes.Report {
+	report, err := f.set().Undo(f.t.Context(), false)
+	require.NoError(f.t, err)
+	return report
+}
+
+func (f finished) apply(others ...finished) changes.Report {
+	var dirs []string
+	for _, other := range others {
+		dirs = append(dirs, other.dir)
+	}
+	report, err := f.set().Apply(f.t.Context(), dirs)
+	require.NoError(f.t, err)
+	return report
+}
+
+func (f finished) patch() string {
+	content, _ := os.ReadFile(f.Patch) // There may be none.
+	return string(content)
+}
+
+func (f finished) warned() string { return strings.Join(f.Warnings, "\n") }
+
+// repositories are set-ups that people have, each with an edit and the files that it changes: those
+// in the patch, and those left out of it.
 var repositories = map[string]struct {
 	setup, edit      string
 	patched, leftOut []string
@@ -94,181 +202,221 @@ line' 'ü "q"'; do echo x >"$name"; done`, []string{"*", "-rf", ":(top)x", "new\
 		[]string{".gitignore", "new", "sub/.gitignore", "sub/d/keep.log", "sub/d/top"}, nil,
 	},
 	"submodule": {firstCommit + "; git clone . ../lib; git submodule add ../lib lib; git commit -m lib", "echo x >>a; echo x >>lib/a; echo x >lib/.env", []string{"a"}, []string{"lib/a"}},
-	"filtered":  {firstCommit + "; echo 'b filter=lfs' >.gitattributes", "echo x >>a; echo x >>sub/b", []string{"a"}, []string{"sub/b"}},
+	"filtered":  {firstCommit + "; echo 'b filter=lfs' >.gitattributes; echo mine >>sub/b", "echo x >>a; echo x >>sub/b", []string{"a"}, []string{"sub/b"}},
 	"large":     {firstCommit, "echo x >>a; dd if=/dev/zero of=big bs=1024 count=17000", []string{"a"}, []string{"big"}},
 }
 
-func TestAPatchUndoesTheEditAndNothingElse(t *testing.T) {
+func TestAnEditInPlaceCanBeUndone(t *testing.T) {
 	for name, c := range repositories {
-		t.Run(name, func(t *testing.T) {
-			r, patch := repository(t, c.setup), filepath.Join(t.TempDir(), "patch")
-			before, git := contents(t, r.Root, false), contents(t, r.commonDir, true)
-			tracker, err := r.Track(t.Context(), t.TempDir())
-			require.NoError(t, err)
-			sh(t, r.Root, c.edit)
-			edited := contents(t, r.Root, false)
-			changes, err := tracker.Changes(t.Context(), patch, nil)
-			require.NoError(t, err)
-			assert.Equal(t, c.patched, changes.Patched)
-			assert.Equal(t, c.leftOut, changes.LeftOut)
-			assert.Len(t, changes.Warnings, len(c.leftOut))
-			assert.Equal(t, edited, contents(t, r.Root, false))
-			assert.Equal(t, git, contents(t, r.commonDir, true))
+		for _, aged := range []bool{false, true} {
+			t.Run(fmt.Sprintf("%s, aged %t", name, aged), func(t *testing.T) {
+				r := repository(t, c.setup)
+				if aged {
+					age(t, r)
+				}
+				before, forGit, git := contents(t, r.Root, false), asGitSees(t, r.Root), contents(t, r.commonDir, true)
+				run := edit(t, inPlace(t, r), c.edit)
+				after := contents(t, r.Root, false)
+				assert.ElementsMatch(t, slices.Concat(c.patched, c.leftOut), run.names)
+				assert.Len(t, run.Warnings, len(c.leftOut), run.warned())
 
-			sh(t, r.Root, "git apply -R --whitespace=nowarn '"+patch+"'")
-			if c.leftOut == nil {
-				assert.Equal(t, before, contents(t, r.Root, false))
+				assert.Equal(t, run.Files, run.undo().Changed)
+				undone := contents(t, r.Root, false)
+				delete(undone, "lib/out") // These two are new, and ignored.
+				delete(undone, "lib/.env")
+				delete(before, "lib/.env")
+				assert.Equal(t, before, undone)
+				run.apply()
+				assert.Equal(t, after, contents(t, r.Root, false))
+				assert.Equal(t, git, contents(t, r.commonDir, true))
+
+				sh(t, r.Root, "git apply -R --whitespace=nowarn '"+run.Patch+"'")
+				if c.leftOut == nil {
+					assert.Equal(t, forGit, asGitSees(t, r.Root))
+				}
+			})
+		}
+	}
+}
+
+func TestIgnoredFilesAreProtected(t *testing.T) {
+	r := repository(t, firstCommit+`; mkdir -p app d.swp/deep new __pycache__ tagged.swp; echo local.db >app/.gitignore; echo __pycache__ >>.gitignore
+		echo rows >app/local.db; echo deep >d.swp/deep/f; echo beside >new/.env; touch new/file __pycache__/a tagged.swp/CACHEDIR.TAG tagged.swp/x`)
+	age(t, r)
+	before := contents(t, r.Root, false)
+	run := edit(t, inPlace(t, r), `mv .env moved; mv app service; sed -i.swp s/rows/rowz/ service/local.db; rm service/*.swp; rm -r d.swp; echo x >>new/.env
+		echo x >>a; mv sub/b b.swp; echo x | tee __pycache__/a tagged.swp/x >new.swp`)
+	assert.Equal(t, []string{".env", "a", "app/.gitignore", "app/local.db", "b.swp", "d.swp/deep/f", "moved", "new/.env", "service/.gitignore", "service/local.db", "sub/b"}, run.names)
+	assert.NotRegexp(t, "secret|row|deep|beside", run.patch())
+	assert.NotRegexp(t, "pycache|tagged", run.warned())
+	run.undo()
+	sh(t, r.Root, "rm new.swp; : >__pycache__/a; : >tagged.swp/x")
+	assert.Equal(t, before, contents(t, r.Root, false))
+}
+
+func TestAnIgnoredFileThatCannotBeMergedIsLeftAlone(t *testing.T) {
+	r := repository(t, firstCommit)
+	run := edit(t, inPlace(t, r), "echo agent | tee -a a >>.env")
+	sh(t, r.Root, "echo later >>.env")
+	report := run.undo()
+	assert.Equal(t, []string{filepath.Join(r.Root, "a")}, report.Changed)
+	require.Len(t, report.Warnings, 1)
+	_, saved, _ := strings.Cut(report.Warnings[0], "the old bytes are in ")
+	assert.Equal(t, "secret\nagent\nlater\nsecret\n", sh(t, r.Root, "cat .env '"+saved+"'"))
+}
+
+func TestWhatWasNotKeptIsLeftAlone(t *testing.T) {
+	const many = `mkdir many.swp; (cd many.swp; touch $(seq 501)); echo only >many.swp/1`
+	const big = "dd if=/dev/zero of=big bs=1 count=1 seek=70000000"
+	for name, c := range map[string]struct{ setup, edit, left string }{
+		"moved":                       {big, "mv big moved", "big, moved"},
+		"copied and deleted":          {big, "cp big moved; rm big", "big, moved"},
+		"moved and cut short":         {big, "mv big moved; dd if=/dev/null of=moved bs=1 seek=5", "big, moved"},
+		"moved over a file":           {big, "mv big sub/b", "big, sub/b"},
+		"out of a large folder":       {many, "mv many.swp/1 moved", "moved"},
+		"a large folder":              {many, "rm -r many.swp", "many.swp"},
+		"filtered, and known to git":  {"echo 'b filter=lfs' >.gitattributes", "mv sub/b moved", "moved, sub/b"},
+		"endings that git cannot say": {`echo '* text=auto' >.gitattributes; printf 'a\r\nb\n' >mixed; git add -A`, "echo x >>mixed", "mixed"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := repository(t, firstCommit+"; "+c.setup)
+			if _, known := birthTime(r.Root); !known && name == "moved and cut short" {
+				t.Skip("this disk does not know when a file was made")
+			}
+			age(t, r)
+			wanted := contents(t, r.Root, false)["a"]
+			run := edit(t, inPlace(t, r), c.edit+"; echo x >>a")
+			after := contents(t, r.Root, false)
+			assert.Regexp(t, "could not be kept.*: "+c.left+"$", run.warned())
+			assert.Equal(t, 1, strings.Count(run.patch(), "diff --git"))
+			assert.Len(t, run.undo().Warnings, 1)
+			after["a"] = wanted
+			assert.Equal(t, after, contents(t, r.Root, false))
+		})
+	}
+}
+
+func TestALargeIgnoredFolderHidesNothingElse(t *testing.T) {
+	r := repository(t, firstCommit+`; mkdir logs grows.swp; (cd logs; touch $(seq -f %g.swp 501)); echo mine >grows.swp/mine; echo old >logs/1.swp`)
+	w, did := inPlace(t, r), command()
+	sh(t, r.Root, `echo x | tee logs/readme logs/1.swp >>grows.swp/mine; (cd grows.swp; touch $(seq 501))
+		mkdir .pytest_cache; touch .pytest_cache/CACHEDIR.TAG; echo '*' >.pytest_cache/.gitignore`)
+	did.Written = []string{"logs/1.swp"}
+	run := finish(t, w, did)
+	assert.Equal(t, []string{"grows.swp/mine", "logs/1.swp", "logs/readme"}, run.names)
+	run.undo()
+	assert.Equal(t, "mine\nx\n", sh(t, r.Root, "cat grows.swp/mine logs/1.swp; test ! -e logs/readme"), "a file that may have existed is not deleted")
+}
+
+func TestBytesComeBackFromGitExactly(t *testing.T) {
+	r := repository(t, `git init -q; printf '* text=auto\nid ident\nwide working-tree-encoding=UTF-16LE\n' >.gitattributes; printf 'a\r\nb\r\n' >dos; printf 'a\nb\n' >unix
+		echo '$Id$' >id; printf 'a\0\n\0' >wide; echo key >private; chmod 600 private; git add -A; git commit -qm first; rm id; git checkout id`)
+	age(t, r)
+	before, w := contents(t, r.Root, false), inPlace(t, r)
+	for name, e := range w.snapshots[0].Entries {
+		assert.False(t, e.Kept, name)
+	}
+	run := edit(t, w, `rm dos id wide private; printf 'a\r\nb\r\n' >unix`)
+	assert.Equal(t, []string{"dos", "id", "private", "unix", "wide"}, run.names)
+	run.undo()
+	assert.Equal(t, before, contents(t, r.Root, false))
+}
+
+func TestAChangeThatKeepsSizeAndTimeIsSeen(t *testing.T) {
+	r := repository(t, firstCommit)
+	age(t, r)
+	assert.Equal(t, []string{"sub/b"}, edit(t, inPlace(t, r), "echo B >sub/b; touch -r a sub/b; touch a").names)
+}
+
+func TestWhoseChangeItIs(t *testing.T) {
+	start := time.Now().Add(-time.Hour)
+	at := func(seconds int) time.Time { return start.Add(time.Duration(seconds) * time.Second) }
+	changed := func(name string, seconds int) change {
+		return change{File: changes.File{Name: name}, is: entry{Stamp: stamp{Modified: at(seconds).UnixNano()}}}
+	}
+	all := []change{changed("moved", -5), changed("early", 2), changed("during", 11), changed("late", 30), {File: changes.File{Name: "deleted"}}}
+	for name, c := range map[string]struct {
+		did            Activity
+		written, tried []string
+		own            string
+	}{
+		"nothing ran":               {},
+		"a file tool":               {did: Activity{spans: []span{{at(10), at(12)}}}, written: []string{"late/file"}, own: "late"},
+		"a file tool that failed":   {did: Activity{spans: []span{{at(10), at(12)}}}, tried: []string{"during", "late"}, own: "during"},
+		"a command":                 {did: Activity{ranProgram: true, spans: []span{{at(10), at(12)}}}, own: "moved during deleted"},
+		"a command that never ends": {did: Activity{ranProgram: true, spans: []span{{start: at(10)}}}, own: "moved during late deleted"},
+	} {
+		markForeign(all, &c.did, c.written, c.tried, start)
+		var own []string
+		for _, change := range all {
+			if !change.Foreign {
+				own = append(own, change.Name)
+			}
+		}
+		assert.Equal(t, c.own, strings.Join(own, " "), name)
+	}
+}
+
+func TestActivityFollowsTheEvents(t *testing.T) {
+	tool := func(kind agent.EventKind, call agent.ToolCall) agent.Event {
+		return agent.Event{Kind: kind, Tool: call}
+	}
+	replied := func(turn agent.Turn) agent.Event { return agent.Event{Kind: agent.Replied, Turn: &turn} }
+	running, done := agent.ToolCall{Kind: agent.Command}, agent.ToolCall{Kind: agent.Command, Outcome: agent.Succeeded}
+	refused, read := agent.ToolCall{Kind: agent.Command, Outcome: agent.Refused}, agent.ToolCall{Kind: agent.Read}
+	for name, c := range map[string]struct {
+		events []agent.Event
+		// covers has an x for each minute in which the agent may have written. Event i comes at minute i.
+		covers string
+	}{
+		"a read":         {[]agent.Event{tool(agent.ToolStarted, read), tool(agent.ToolEnded, read), replied(agent.Turn{Tools: []agent.ToolCall{read}})}, "...."},
+		"a refusal":      {[]agent.Event{tool(agent.ToolStarted, running), tool(agent.ToolEnded, done), replied(agent.Turn{Tools: []agent.ToolCall{refused}})}, "...."},
+		"a command":      {[]agent.Event{tool(agent.ToolStarted, running), tool(agent.ToolEnded, done), replied(agent.Turn{Tools: []agent.ToolCall{done}})}, ".x.."},
+		"heard of late":  {[]agent.Event{tool(agent.ToolStarted, done), tool(agent.ToolEnded, done), replied(agent.Turn{Tools: []agent.ToolCall{done}})}, "xx.."},
+		"one never ends": {[]agent.Event{tool(agent.ToolStarted, running), tool(agent.ToolStarted, running), tool(agent.ToolEnded, done), replied(agent.Turn{Tools: []agent.ToolCall{running, done}})}, ".xxxx"},
+		"a hidden tool":  {[]agent.Event{{Kind: agent.Status}, replied(agent.Turn{UnknownSteps: true})}, "xx."},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			did, start := &Activity{}, time.Now()
+			for _, e := range append([]agent.Event{{Kind: agent.Asked}}, c.events...) {
+				did.Observe(e)
+				time.Sleep(time.Minute)
+			}
+			for minute, mark := range c.covers {
+				written := stamp{Modified: start.Add(time.Duration(minute)*time.Minute + 30*time.Second).UnixNano()}
+				assert.Equal(t, mark == 'x', did.ranProgram && did.mayHaveMade(written, start), "%s, minute %d", name, minute)
 			}
 		})
 	}
 }
 
-func TestACopysPatchMakesTheSameEdit(t *testing.T) {
-	for name, c := range repositories {
-		t.Run(name, func(t *testing.T) {
-			r, dir, patch := repository(t, c.setup), t.TempDir(), filepath.Join(t.TempDir(), "patch")
-			before, git := contents(t, r.Root, false), contents(t, r.commonDir, true)
-			status := "git -c color.ui=never status --porcelain --untracked-files=no; git log --oneline 2>/dev/null || true"
-			isolated, err := r.Isolate(t.Context(), dir, nothing)
-			require.NoError(t, err)
-			assert.NoFileExists(t, filepath.Join(isolated.Root, ".env"))
-			history := sh(t, isolated.Root, status)
-			sh(t, isolated.Root, c.edit)
-			edited := contents(t, isolated.Root, false)
-			changes, err := isolated.Changes(t.Context(), patch, nil)
-			require.NoError(t, err)
-			assert.Equal(t, c.patched, changes.Patched)
-			assert.Equal(t, c.leftOut, changes.LeftOut)
-			assert.Equal(t, before, contents(t, r.Root, false))
-			assert.Equal(t, git, contents(t, r.commonDir, true))
-			assert.Equal(t, sh(t, r.Root, status), history)
-			if c.leftOut != nil {
-				return
-			}
-
-			// A follow-up finds the files as they were left, though the workspace has moved on.
-			TidyCopy(dir)
-			sh(t, r.Root, "git apply '"+patch+"'; echo later >later")
-			again, err := r.Isolate(t.Context(), dir, nothing)
-			require.NoError(t, err)
-			assert.Equal(t, isolated.Root, again.Root)
-			restored, applied := contents(t, again.Root, false), contents(t, r.Root, false)
-			for name, content := range edited {
-				assert.Equal(t, content, applied[name], name)
-				assert.Equal(t, content, restored[name], name)
-			}
-			assert.NotContains(t, restored, "later")
-			changes, err = again.Changes(t.Context(), patch, nil)
-			require.NoError(t, err)
-			assert.Equal(t, c.patched, changes.Patched)
-		})
-	}
-}
-
-func TestWhatAPatchCannotCoverIsNamed(t *testing.T) {
-	r := repository(t, firstCommit+`; mkdir d.swp; touch d.swp/moved d.swp/stays old.swp; git init nested; echo n >nested/n; echo '* text=auto' >.gitattributes; printf 'a\r\n' >dos`)
-	tracker, err := r.Track(t.Context(), t.TempDir())
-	require.NoError(t, err)
-	sh(t, r.Root, `rm old.swp; mv d.swp/moved .; echo x >>.env; echo x >>nested/n; printf 'b\r\n' >>dos`)
-	changes, err := tracker.Changes(t.Context(), "", []string{".env", "a", "never-written"})
-	require.NoError(t, err)
-	assert.Equal(t, []string{".env", "nested/n", "d.swp/moved", "old.swp"}, changes.LeftOut)
-	assert.Regexp(t, `now: dos\n.*: \.env, nested/n\n.*gone: d\.swp/moved, old\.swp`, strings.Join(changes.Warnings, "\n"))
-}
-
-func TestACopyIsRebuiltAsItWasLeft(t *testing.T) {
-	r, dir := repository(t, firstCommit+"; echo '*.bin filter=lfs' >.gitattributes; git add -A; git commit -m lfs"), t.TempDir()
-	isolated, err := r.Isolate(t.Context(), dir, nothing)
-	require.NoError(t, err)
-	sh(t, isolated.Root, "echo x >>a")
-	_, err = isolated.Changes(t.Context(), "", nil)
-	require.NoError(t, err)
-	TidyCopy(dir)
-
-	sh(t, r.Root, "echo x | tee new.bin >>sub/b; git add -A; git commit -qm later")
-	isolated, err = r.Isolate(t.Context(), dir, nothing)
-	require.NoError(t, err)
-	assert.Equal(t, " M a\n", sh(t, isolated.Root, "git status --porcelain --untracked-files=no"))
-
-	sh(t, isolated.Root, ": >.gitignore; echo work >.env")
-	changes, err := isolated.Changes(t.Context(), "", nil)
-	require.NoError(t, err)
-	assert.Equal(t, [][]string{{".gitignore", "a"}, {".env"}}, [][]string{changes.Patched, changes.LeftOut})
-}
-
-func TestADiffNamesWhatItCannotShow(t *testing.T) {
-	r := repository(t, firstCommit+`; git clone . ../lib; git submodule add ../lib lib; echo 'key filter=crypt' >.gitattributes; git add -A; git commit -m lib
-		git -C lib commit --allow-empty -m bump; echo x >>lib/a; git init nested; echo x >nested/x; printf 'a\0' >nul.js; echo plaintext >key`)
-	diff, err := r.Diff(t.Context(), "HEAD", t.TempDir(), nothing)
-	require.NoError(t, err)
-	assert.Equal(t, []string{"key", "lib", "nul.js"}, diff.Files)
-	assert.ElementsMatch(t, []string{"key", "lib", "nested", "nul.js"}, diff.LeftOut)
-	assert.Contains(t, string(diff.Text), "+Subproject commit")
-	assert.NotContains(t, string(diff.Text), "plaintext")
-	lines, _ := diff.Lines(t.Context(), "key")
-	assert.Equal(t, 1, lines)
-}
-
-func TestACopyDoesNotLeadBackToTheWorkspace(t *testing.T) {
-	r := repository(t, firstCommit+`; mv sub real; ln -s "$(pwd -P)/real" sub`)
-	before := contents(t, r.Root, true)
-	isolated, err := r.Isolate(t.Context(), t.TempDir(), nothing)
-	require.NoError(t, err)
-	sh(t, isolated.Root, "echo x >>sub/b; git add -A; git commit -qm agent; git branch new")
-	assert.Equal(t, before, contents(t, r.Root, true))
-	changes, err := isolated.Changes(t.Context(), "", nil)
-	require.NoError(t, err)
-	assert.Equal(t, []string{"real/b"}, changes.Patched)
+func TestTheStateFolderAndGitsOwnAreNoPartOfATree(t *testing.T) {
+	r := repository(t, `git init -q --separate-git-dir=meta; mkdir state; echo a >a`)
+	w := InPlace([]string{r.Root}, []Tree{{Dir: r.Root, Repository: r}})
+	defer w.Close()
+	require.NoError(t, w.Snapshot(t.Context(), filepath.Join(r.Root, "state"), filepath.Join(r.Root, "state")))
+	assert.Equal(t, []string{"a"}, edit(t, w, "echo x | tee a state/x; git add a; git init -q inner").names)
 }
 
 func TestNoProgramOfTheRepositorysRuns(t *testing.T) {
-	r := repository(t, firstCommit+`; echo '* filter=f diff=d' >sub/.gitattributes; echo x | tee -a a >>sub/b
-		for key in core.fsmonitor diff.external diff.d.textconv filter.f.clean filter.f.smudge; do git config $key "touch '$PWD/../ran'"; done; cd sub`)
+	r := repository(t, firstCommit+`; echo '* filter=f diff=d merge=m' >sub/.gitattributes; echo x | tee -a a a a >>sub/b; git clone . inner
+		for dir in . inner; do for key in core.fsmonitor diff.external diff.d.textconv filter.f.clean filter.f.smudge merge.m.driver; do
+			git -C $dir config $key "touch '$PWD/../ran'"; done; done; cd sub`)
 	before := contents(t, r.Root, true)
-	_, trackErr := r.Track(t.Context(), t.TempDir())
-	_, copyErr := r.Isolate(t.Context(), t.TempDir(), nothing)
+	for _, w := range []*Workspace{inPlace(t, r), inCopy(t, r, t.TempDir())} {
+		edit(t, w, "echo y | tee -a a inner/a >>sub/b").undo()
+	}
 	_, diffErr := r.Diff(t.Context(), "main", t.TempDir(), nothing)
-	assert.Equal(t, []error{nil, nil, nil}, []error{trackErr, copyErr, diffErr})
+	require.NoError(t, diffErr)
 	assert.NoFileExists(t, filepath.Join(r.Root, "..", "ran"))
 
 	// Failures leave the repository alone too.
 	blocked := filepath.Join(r.Root, "a", "under-a-file")
-	_, trackErr = r.Track(t.Context(), blocked)
-	_, copyErr = r.Isolate(t.Context(), blocked, nothing)
+	_, snapshotErr := r.takeSnapshot(t.Context(), blocked, nil)
+	_, copyErr := r.Isolate(t.Context(), blocked, blocked, nothing)
 	_, diffErr = r.Diff(t.Context(), "main", blocked, nothing)
-	assert.False(t, slices.Contains([]error{trackErr, copyErr, diffErr}, nil))
+	assert.False(t, slices.Contains([]error{snapshotErr, copyErr, diffErr}, nil))
 	assert.Equal(t, before, contents(t, r.Root, true))
-}
-
-func TestDiff(t *testing.T) {
-	r := repository(t, firstCommit+`; git checkout -b topic; echo '* -diff' >.gitattributes; git rm sub/b; git add -A; git commit -m topic
-		git checkout main; echo m >m; git add m; git commit -m later; git checkout --orphan apart; git commit -m apart; git checkout topic; printf 'x\ny' >new`)
-	for revision, want := range map[string][]string{
-		"HEAD": {"new"}, "main": {".gitattributes", "new", "sub/b"}, "main...topic": {".gitattributes", "sub/b"}, "main..": {".gitattributes", "m", "sub/b"},
-	} {
-		diff, err := r.Diff(t.Context(), revision, t.TempDir(), nothing)
-		require.NoError(t, err, revision)
-		assert.Equal(t, want, diff.Files, revision)
-		assert.NotRegexp(t, "Binary|\x1b", string(diff.Text))
-	}
-	for revision, want := range map[string]error{
-		"topic..HEAD": ErrEmptyDiff, "absent": ErrUnknownRevision, "--output=x": ErrUnknownRevision, "HEAD:a": ErrUnknownRevision, "^main": ErrUnknownRevision, "apart": ErrNoMergeBase,
-	} {
-		_, err := r.Diff(t.Context(), revision, t.TempDir(), nothing)
-		require.ErrorIs(t, err, want, revision)
-	}
-
-	diff, err := r.Diff(t.Context(), "main", t.TempDir(), nothing)
-	require.NoError(t, err)
-	for name, want := range map[string]int{"new": 2, "a": 2, "sub/b": 0, "m": -1, "./a": -1, ".env": -1} {
-		lines, known := diff.Lines(t.Context(), name)
-		assert.Equal(t, want >= 0, known, name)
-		assert.Equal(t, max(want, 0), lines, name)
-	}
-
-	diff, err = repository(t, "git init; echo a >a").Diff(t.Context(), "HEAD", t.TempDir(), nothing)
-	require.NoError(t, err)
-	assert.Contains(t, string(diff.Text), "+++ b/a")
 }
 
 func TestWhatIsNoRepository(t *testing.T) {
@@ -281,22 +429,4 @@ func TestWhatIsNoRepository(t *testing.T) {
 	t.Setenv("PATH", "")
 	_, err = Find(t.Context(), r.Root)
 	require.ErrorIs(t, err, exec.ErrNotFound)
-}
-
-func TestTidyingTakesOnlyWhatHoldsNoWork(t *testing.T) {
-	r, dir := repository(t, firstCommit), filepath.Join(t.TempDir(), "copy")
-	require.NoError(t, writeFile(filepath.Join(dir, partialDir, "half", "made"), nil))
-	TidyCopy(dir)
-	assert.NoDirExists(t, dir)
-
-	for range 2 { // The second time, an earlier patch must not speak for the new work.
-		isolated, err := r.Isolate(t.Context(), dir, nothing)
-		require.NoError(t, err)
-		TidyCopy(dir)
-		require.True(t, isolated.HasFiles())
-		_, err = isolated.Changes(t.Context(), "", nil)
-		require.NoError(t, err)
-	}
-	TidyCopy(dir)
-	assert.NoDirExists(t, filepath.Join(dir, filesDir))
 }

@@ -77,7 +77,7 @@ func (b *backend) startProcess(ctx context.Context, spec agent.Spec, schema []by
 		Path:     program,
 		Args:     arguments(spec, settings, schemaFile, b.Flags),
 		Dir:      spec.Dirs[0],
-		Env:      b.env(),
+		Env:      spec.Relocation.Apply(b.env(), signInVariables),
 		OnStderr: p.stderr.read,
 		Scratch:  files.dir,
 		Prepare:  files.write,

@@ -149,14 +149,14 @@ func (t *steps) addTool(s *step, state *stepState) {
 		if !t.finished { // After a finish, a step that never runs changes nothing.
 			t.end(s, inTool)
 		}
-		if t.emit != nil {
-			t.emit(agent.Event{Kind: agent.ToolStarted, Tool: state.call})
-		}
 	}
 	wasEnded := state.ended
 	state.conclude(s, t.ending == answered)
 	if isNew {
 		state.afterRefusal = t.halted
+		if t.emit != nil { // The call has its outcome already if this first update is also its last.
+			t.emit(agent.Event{Kind: agent.ToolStarted, Tool: state.call})
+		}
 	}
 	t.halted = t.halted || state.neededApproval
 	t.size += state.call.Size()

@@ -63,6 +63,9 @@ type client struct {
 // apiKeyVariable holds a key for a login that saves nothing. app-server does not read it itself.
 const apiKeyVariable = "CODEX_API_KEY"
 
+// ownVariables reach Codex as they are, secrets too.
+var ownVariables = []string{"CODEX_*", "OPENAI_*"}
+
 // placeholders are the folders that Codex's sandbox makes in each writable directory, and leaves if it is stopped.
 var placeholders = []string{".git", ".codex", ".agents", ".aws"}
 
@@ -74,7 +77,7 @@ func (b *backend) startClient(ctx context.Context, spec agent.Spec) (*client, er
 	b.mu.Lock()
 	c := &client{keys: slices.Clone(b.providerKeys)}
 	b.mu.Unlock()
-	c.env = append(agent.Environment(os.Environ(), slices.Concat(b.KeepEnv, c.keys, []string{"CODEX_*", "OPENAI_*"})),
+	c.env = append(agent.Environment(os.Environ(), slices.Concat(b.KeepEnv, c.keys, ownVariables)),
 		"LOG_FORMAT=json")
 	forCommands := agent.Environment(os.Environ(), b.KeepEnv)
 	for _, entry := range os.Environ() {
@@ -83,8 +86,8 @@ func (b *backend) startClient(ctx context.Context, spec agent.Spec) (*client, er
 			c.keys = append(c.keys, name)
 		}
 	}
-	launch := proc.Spec{Path: program, Args: []string{"app-server"}, Dir: spec.Dirs[0], Env: c.env,
-		OnStderr: c.readStderr}
+	launch := proc.Spec{Path: program, Args: []string{"app-server"}, Dir: spec.Dirs[0],
+		Env: spec.Relocation.Apply(c.env, ownVariables), OnStderr: c.readStderr}
 	if os.Getenv(apiKeyVariable) != "" {
 		launch.Args = append(launch.Args, "-c", `cli_auth_credentials_store="ephemeral"`)
 	}

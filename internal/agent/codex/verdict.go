@@ -19,12 +19,13 @@ import (
 // judge is the one place that decides what became of a turn.
 func (e *evidence) judge() agent.Turn {
 	turn := agent.Turn{Tools: slices.Concat(e.tools, unstartedTools(e.toolErrors)), Usage: e.usage,
-		Warnings: e.warnings, Compacted: e.compacted, UnknownSteps: e.sawUnknownItem}
+		Warnings: e.warnings, Compacted: e.compacted}
 	turn.Err = e.failure(turn.Tools)
 	// Only a tool call makes Codex ask the model again, and it shows no item for a
 	// command that its sandbox refuses at once.
 	hidTool := len(turn.Tools) == 0 &&
 		(e.responses > 1 || e.responses == 1 && turn.Err != nil && fault.CodeOf(turn.Err) != fault.NoAnswer)
+	turn.UnknownSteps = e.sawUnknownItem || hidTool || e.responses > len(turn.Tools)+1
 	if turn.Err == nil {
 		turn.Text, turn.Reply = e.answer, answer.Reply{Text: e.answer}
 		turn.Warnings = append(turn.Warnings, e.caveats(turn.Tools, hidTool)...)

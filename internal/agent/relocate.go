@@ -1,0 +1,51 @@
+package agent
+
+import (
+	"path/filepath"
+	"regexp"
+	"strings"
+
+	"agy-bridge/internal/paths"
+)
+
+// Relocation says that an agent works in the folder To, which is a copy of From. The zero Relocation is none.
+type Relocation struct{ From, To string }
+
+// systemPlaces name what any program needs to run at all, and a copy would lack.
+var systemPlaces = strings.Fields(`TMPDIR TMP TEMP XDG_* SSL_CERT_* *_CA_CERTS *_CA_BUNDLE`)
+
+// Apply returns env with each path in the original changed to that in the copy. A PYTHONPATH would
+// otherwise lead the agent's tests to code that it has not changed. The agent's own variables,
+// which own names as Environment's keep does, stay as they are.
+func (r Relocation) Apply(env, own []string) []string {
+	if r.From == "" {
+		return env
+	}
+	// This finds the folder inside a longer text, such as a compiler's flags.
+	inText := regexp.MustCompile(`(^|[^\w./-]|-[IL]|//+)` + regexp.QuoteMeta(r.From) + `($|[/\\:;,\s"'])`)
+	relocated := make([]string, len(env))
+	for i, entry := range env {
+		name, value, _ := strings.Cut(entry, "=")
+		if upper := strings.ToUpper(name); matchesAny(own, upper) || matchesAny(systemPlaces, upper) {
+			relocated[i] = entry
+			continue
+		}
+		parts := strings.Split(value, string(filepath.ListSeparator))
+		for j, part := range parts {
+			parts[j] = r.relocate(part, inText)
+		}
+		relocated[i] = name + "=" + strings.Join(parts, string(filepath.ListSeparator))
+	}
+	return relocated
+}
+
+func (r Relocation) relocate(part string, inText *regexp.Regexp) string {
+	if inText.MatchString(part) || !filepath.IsAbs(part) {
+		return inText.ReplaceAllString(part, "${1}"+strings.ReplaceAll(r.To, "$", "$$")+"${2}")
+	}
+	// It may get there by way of a link.
+	if name, inside := paths.Relative(r.From, paths.Resolve(part)); inside {
+		return filepath.Join(r.To, name)
+	}
+	return part
+}

@@ -1,0 +1,152 @@
+package workspace
+
+import (
+	"context"
+	"encoding/gob"
+	"errors"
+	"io"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"agy-bridge/internal/changes"
+	"agy-bridge/internal/paths"
+)
+
+// oldStateFile is where version 1 of the state folder describes a copy. There, the files as
+// they began and as they were left are two trees in the copy's shadow.
+const oldStateFile = "state.gob"
+
+type oldState struct {
+	Start struct {
+		Base struct {
+			Tree string
+			// Stamps names the files that the tree lacks, being large or in another repository.
+			Stamps map[string]struct{ Size int64 }
+		}
+		Nested []string
+	}
+	End string
+	// LeftOut names the changes that End lacks. If there are any, the copy still has its files.
+	LeftOut []string
+}
+
+// migrateCopy is OpenCopy for a copy in that form, which it saves in today's.
+func migrateCopy(ctx context.Context, dir, root string) (*Copy, error) {
+	file, err := os.Open(filepath.Join(dir, oldStateFile))
+	if err != nil {
+		return nil, err
+	}
+	var old oldState
+	if err := errors.Join(gob.NewDecoder(file).Decode(&old), file.Close()); err != nil {
+		return nil, err
+	}
+	c := &Copy{Root: copyRoot(dir, root), dir: dir}
+	c.state.Base = listing{Root: root, Time: time.Unix(0, 0)} // When it was made is not known, so no stamp is trusted.
+	if err := c.openBase(); err != nil {
+		return nil, err
+	}
+	if err := c.migrate(ctx, old); err != nil {
+		c.base.close()
+		return nil, errors.New(err.Error()) // It must not read as a copy that never was.
+	}
+	return c, nil
+}
+
+func (c *Copy) migrate(ctx context.Context, old oldState) (err error) {
+	_ = os.Remove(filepath.Join(c.dir, shadowDir, "index.lock")) // A git that was killed leaves one.
+	if c.base.Entries, err = c.unpackTree(ctx, old.Start.Base.Tree); err != nil {
+		return err
+	}
+	c.state.Left = entries{}
+	if old.End != "" {
+		end, err := c.unpackTree(ctx, old.End)
+		if err != nil {
+			return err
+		}
+		for _, name := range slices.Concat(c.base.Entries.names(), end.names()) {
+			before, beforeErr := c.base.content(c.base.Entries[name])
+			after, afterErr := c.base.content(end[name])
+			if err := errors.Join(beforeErr, afterErr); err != nil {
+				return err
+			}
+			if !before.Equal(after) && after.Kind != changes.Unknown {
+				c.state.Left[name] = end[name]
+			}
+		}
+	}
+
+	// What the trees lack is as the copy has it, or will be as the workspace has it.
+	holder := c.base.shadow
+	if !c.HasFiles() {
+		holder = openShadow(holder.gitDir, c.base.Root)
+	}
+	scan := &scanner{shadow: holder, found: entries{}}
+	for _, name := range slices.Concat(slices.Collect(maps.Keys(old.Start.Base.Stamps)), c.base.Entries.names()) {
+		if e := c.base.Entries[name]; !e.Kept && !e.Stamp.Mode.IsDir() {
+			scan.lookUp(name)
+		}
+	}
+	for name, e := range scan.found {
+		isNested := slices.ContainsFunc(old.Start.Nested, func(dir string) bool { return paths.Inside(dir, name) })
+		if slices.Contains(old.LeftOut, name) {
+			e.Stamp.Modified = 0 // It has changed.
+		}
+		c.base.Entries[name] = entry{Stamp: e.Stamp, Nested: isNested}
+	}
+	if c.HasFiles() { // git knows no permissions but the executable bit.
+		for name, e := range c.base.Entries {
+			if now := holder.stamp(name); now.exists() && (now.Mode^e.Stamp.Mode)&(fs.ModeType|0o100) == 0 {
+				e.Stamp.Mode = now.Mode
+				c.base.Entries[name] = e
+			}
+		}
+	}
+	return c.save()
+}
+
+// unpackTree lists a tree of the copy's shadow as a checkout would have it, and keeps its bytes.
+func (c *Copy) unpackTree(ctx context.Context, tree string) (entries, error) {
+	root := filepath.Join(c.dir, partialDir)
+	defer func() { _ = paths.RemoveAll(root) }()
+	if err := errors.Join(paths.RemoveAll(root), os.Mkdir(root, 0o700)); err != nil {
+		return nil, err
+	}
+	s := &snapshot{shadow: openShadow(c.base.shadow.gitDir, root), pack: c.base.pack, listing: c.base.listing}
+	s.shadow.git = s.shadow.with("GIT_INDEX_FILE=" + filepath.Join(root, ".git"))
+	if err := s.shadow.stream(ctx, nil, nil, "read-tree", "--reset", "-u", tree); err != nil {
+		return nil, err
+	}
+	all, err := (&scanner{shadow: s.shadow, rules: s.shadow.frozenRules()}).scan(ctx)
+	if err != nil {
+		return nil, err
+	}
+	filtered, err := s.shadow.filtered(ctx, all.names())
+	if err != nil {
+		return nil, err
+	}
+	for name, e := range all {
+		if !e.Stamp.hasBytes() || filtered[name] { // The tree has only what a filter made of such a file.
+			continue
+		}
+		content, err := s.open(name, e.Stamp)
+		if err != nil {
+			return nil, err
+		}
+		if e.Stamp.Mode.Type() == fs.ModeSymlink { // It may lead into the copy.
+			link, _ := io.ReadAll(content) // It is in memory.
+			content = io.NopCloser(strings.NewReader(relocate(string(link), c.Root, c.base.Root)))
+		}
+		e.Span, err = s.pack.Add(content)
+		if err := errors.Join(err, content.Close()); err != nil {
+			return nil, err
+		}
+		e.Tracked, e.Kept = true, true
+		all[name] = e
+	}
+	return all, nil
+}
