@@ -61,7 +61,7 @@ type scanner struct {
 
 // scope is what the files of one folder have in common.
 type scope struct {
-	// ignored has the names that git ignores in their repository, with a slash after a folder's.
+	// ignored has the names that git ignores in their repository.
 	ignored         map[string]bool
 	nested, inCache bool
 }
@@ -71,12 +71,12 @@ func (s *scanner) scan(ctx context.Context) (entries, error) {
 	if err != nil {
 		return nil, err
 	}
-	if _, err := os.ReadDir(s.shadow.dir); err != nil { // Otherwise every file would look deleted.
-		return nil, err
-	}
 	s.found, s.slots = make(entries, len(s.earlier)), make(chan struct{}, 8)
 	s.readDir(ctx, ".", scope{ignored: ignored})
 	s.reading.Wait()
+	if s.found["."].Unlisted { // Every file would look deleted.
+		return nil, cmp.Or(ctx.Err(), errors.New("its root cannot be read"))
+	}
 
 	// If there are too many, those nearest to the root are the likeliest to hold settings.
 	slices.SortFunc(s.ignoredDirs, func(a, b string) int { return cmp.Or(byDepth(a, b), cmp.Compare(a, b)) })
@@ -94,20 +94,20 @@ func ignoredNames(ctx context.Context, g git, prefix, rules string) (map[string]
 	names, err := g.list(ctx, nil, "ls-files", "-z", "--others", "--ignored", "--directory", rules)
 	ignored := make(map[string]bool, len(names))
 	for _, name := range names {
-		ignored[prefix+name] = true
+		ignored[prefix+strings.TrimSuffix(name, "/")] = true
 	}
 	return ignored, err
 }
 
 // readDir lists a folder that is not ignored, and all below it. Some of that goes on after it returns.
 func (s *scanner) readDir(ctx context.Context, dir string, in scope) {
-	children, err := os.ReadDir(s.shadow.path(dir))
+	children, err := statAll(s.shadow.path(dir))
 	if err != nil || ctx.Err() != nil {
 		s.markUnlisted(dir)
 		return
 	}
 	has := func(name string) bool {
-		return slices.ContainsFunc(children, func(child fs.DirEntry) bool { return child.Name() == name })
+		return slices.ContainsFunc(children, func(child fs.FileInfo) bool { return child.Name() == name })
 	}
 	isCache := path.Base(dir) == "__pycache__" || has("CACHEDIR.TAG")
 	in.inCache = in.inCache || isCache
@@ -122,30 +122,36 @@ func (s *scanner) readDir(ctx context.Context, dir string, in scope) {
 		return
 	}
 
+	var folders []string
+	s.mu.Lock()
 	for _, child := range children {
 		name := path.Join(dir, child.Name())
-		e := entry{Nested: in.nested, Ignored: in.ignored[name] || in.ignored[name+"/"]}
-		if s.skips(name) || e.Ignored && in.inCache {
+		e := entry{Stamp: stampOf(child), Nested: in.nested, Ignored: in.ignored[name]}
+		isSpecial := !e.Stamp.hasBytes() && !child.IsDir() // It is a pipe or the like.
+		if isSpecial || s.skips(name) || e.Ignored && in.inCache {
 			continue
 		}
-		info, err := child.Info()
-		if err != nil { // It has gone, or cannot be looked at.
-			continue
-		}
-		e.Stamp = stampOf(info)
-		if !e.Stamp.hasBytes() && !info.IsDir() { // It is a pipe or the like.
-			continue
-		}
-		s.update(name, func(found *entry) {
-			*found = e
-			if e.Ignored && info.IsDir() {
-				s.ignoredDirs = append(s.ignoredDirs, name)
-			}
-		})
-		if info.IsDir() && !e.Ignored {
-			s.inParallel(func() { s.readDir(ctx, name, in) })
+		s.found[name] = e
+		if child.IsDir() && e.Ignored {
+			s.ignoredDirs = append(s.ignoredDirs, name)
+		} else if child.IsDir() {
+			folders = append(folders, name)
 		}
 	}
+	s.mu.Unlock()
+	for _, folder := range folders {
+		s.inParallel(func() { s.readDir(ctx, folder, in) })
+	}
+}
+
+// statAll describes each entry of a folder.
+func statAll(dir string) ([]fs.FileInfo, error) {
+	file, err := os.Open(dir)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	return file.Readdir(-1)
 }
 
 func (s *scanner) skips(name string) bool {
