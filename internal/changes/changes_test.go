@@ -150,6 +150,38 @@ func TestAnEditBetweenThePlanAndTheWriteIsAConflict(t *testing.T) {
 	f.assertUntouched("a", "b")
 }
 
+func TestAFileThatComesAfterThePlanIsNotReplaced(t *testing.T) {
+	f := edited(t, "a")
+	set := f.open()
+	tree, err := openTree(f.root)
+	require.NoError(t, errors.Join(err, os.Remove(filepath.Join(f.root, "a"))))
+	defer tree.Close()
+	steps := []*step{{file: &set.index.Files[0], tree: tree, to: set.index.Files[0].Before}}
+	require.NoError(t, set.plan(t.Context(), steps))
+	f.write("a", "mine")
+	_, err = set.write(t.Context(), steps, Out)
+	require.ErrorContains(t, err, "file already exists")
+	assert.Equal(t, "mine", f.read("a"))
+}
+
+func TestNothingIsWrittenThroughALink(t *testing.T) {
+	f := edited(t, "dir/a")
+	set := f.open()
+	set.index.Files[0].With = Content{} // The run deleted the file.
+	require.NoError(t, errors.Join(set.save(), os.RemoveAll(f.root+"/dir"), os.Mkdir(f.root+"/.git", 0o700), os.Symlink(".git", f.root+"/dir")))
+	assert.Equal(t, fault.Conflict, fault.CodeOf(f.undo()))
+	assert.NoFileExists(t, f.root+"/.git/a")
+}
+
+func TestAMergeIsReversedExactly(t *testing.T) {
+	f := edited(t, "a")
+	f.write("a", "1\ntwo\n3\nfour\n5\n6\n7\n")
+	require.NoError(t, f.undo())
+	t.Setenv("PATH", "") // It takes no second merge, which could come out otherwise.
+	require.NoError(t, f.apply())
+	assert.Equal(t, "1\ntwo\n3\nfour\n5\n6\n7\n", f.read("a"))
+}
+
 func TestDamagedBytesAreNotWritten(t *testing.T) {
 	for _, damage := range []func([]byte) []byte{
 		func(pack []byte) []byte { return pack[:2*len(lines)+5] },

@@ -3,6 +3,7 @@ package workspace
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io/fs"
 	"maps"
 	"os"
@@ -11,6 +12,7 @@ import (
 
 	"agy-bridge/internal/changes"
 	"agy-bridge/internal/paths"
+	"agy-bridge/internal/text"
 )
 
 // Copy is a private copy of a repository's working files.
@@ -142,9 +144,12 @@ func (r *Repository) newCopy(ctx context.Context, dir, stateDir string, isDenied
 
 // include adds the ignored files that the repository's includeFile lists.
 func (s *snapshot) include(ctx context.Context) error {
-	rules := readRules(s.shadow.path(includeFile))
-	if rules == nil {
+	rules, err := text.ReadFile(s.shadow.path(includeFile), 1<<20)
+	if errors.Is(err, fs.ErrNotExist) {
 		return nil
+	}
+	if err != nil {
+		return fmt.Errorf("%s: %w", includeFile, err)
 	}
 	file := filepath.Join(s.shadow.gitDir, "include")
 	if err := writeFile(file, rules); err != nil {

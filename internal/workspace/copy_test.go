@@ -143,7 +143,7 @@ func oldCopy(t *testing.T, r *Repository, dir, script string) (root string) {
 	require.NoError(t, errors.Join(err, s.freezeRules(t.Context(), []string{".gitignore"})))
 	root = copyRoot(dir, r.Root)
 	trees := strings.Fields(sh(t, r.Root, fmt.Sprintf(`mkdir -p '%[1]s'; cp -Rp . '%[1]s'; cd '%[1]s'; rm .env
-		tree() { git --git-dir='%[2]s' add -A . ':!big'; git --git-dir='%[2]s' write-tree; }; tree; %[3]s; tree`, root, s.gitDir, script)))
+		tree() { git --git-dir='%[2]s' add -A . ':!big' 2>/dev/null; git --git-dir='%[2]s' write-tree; }; tree; %[3]s; tree`, root, s.gitDir, script)))
 	type stamp struct {
 		Size, Modified int64
 		Mode           fs.FileMode
@@ -171,15 +171,15 @@ func oldCopy(t *testing.T, r *Repository, dir, script string) (root string) {
 func TestACopyOfTheFirstFormatCarriesOn(t *testing.T) {
 	for _, hasFiles := range []bool{false, true} {
 		t.Run(fmt.Sprint("with its files: ", hasFiles), func(t *testing.T) {
-			r, dir := repository(t, firstCommit+"; echo mine >>a; echo big >big; echo notes >notes; chmod 600 notes; ln -s a link"), t.TempDir()
+			r, dir := repository(t, firstCommit+"; echo mine >>a; echo big >big; echo notes >notes; chmod 600 notes; ln -s a link; echo 'notes eol=crlf' >.gitattributes"), t.TempDir()
 			root := oldCopy(t, r, dir, "echo first >>a; rm -r sub; mkdir new; echo x >new/x")
-			left := asGitSees(t, root)
+			left := contents(t, root, false)
 			if !hasFiles {
 				require.NoError(t, os.RemoveAll(filepath.Join(dir, filesDir)))
 			}
 			TidyCopy(dir)
 			w := inCopy(t, r, dir)
-			assert.Equal(t, left, asGitSees(t, root))
+			assert.Equal(t, left, contents(t, root, false))
 			run := edit(t, w, "echo second >>new/x")
 			assert.Equal(t, []string{"a", "new/x", "sub/b"}, run.names)
 			assert.Empty(t, run.Warnings)

@@ -4,13 +4,10 @@ import (
 	"context"
 	"encoding/gob"
 	"errors"
-	"io"
-	"io/fs"
 	"maps"
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 	"time"
 
 	"agy-bridge/internal/changes"
@@ -98,55 +95,55 @@ func (c *Copy) migrate(ctx context.Context, old oldState) (err error) {
 		}
 		c.base.Entries[name] = entry{Stamp: e.Stamp, Nested: isNested}
 	}
-	if c.HasFiles() { // git knows no permissions but the executable bit.
-		for name, e := range c.base.Entries {
-			if now := holder.stamp(name); now.exists() && (now.Mode^e.Stamp.Mode)&(fs.ModeType|0o100) == 0 {
-				e.Stamp.Mode = now.Mode
-				c.base.Entries[name] = e
-			}
-		}
-	}
 	return c.save()
 }
 
-// unpackTree lists a tree of the copy's shadow as a checkout would have it, and keeps its bytes.
+// unpackTree lists a tree of the copy's shadow, and keeps its bytes. git knows neither a file's line
+// endings nor its permissions, so each comes from the copy or the workspace if that still has it.
 func (c *Copy) unpackTree(ctx context.Context, tree string) (entries, error) {
-	root := filepath.Join(c.dir, partialDir)
-	defer func() { _ = paths.RemoveAll(root) }()
-	if err := errors.Join(paths.RemoveAll(root), os.Mkdir(root, 0o700)); err != nil {
+	checkout := filepath.Join(c.dir, partialDir)
+	defer func() { _ = paths.RemoveAll(checkout) }()
+	if err := errors.Join(paths.RemoveAll(checkout), os.Mkdir(checkout, 0o700)); err != nil {
 		return nil, err
 	}
-	s := &snapshot{shadow: openShadow(c.base.shadow.gitDir, root), pack: c.base.pack, listing: c.base.listing}
-	s.shadow.git = s.shadow.with("GIT_INDEX_FILE=" + filepath.Join(root, ".git"))
-	if err := s.shadow.stream(ctx, nil, nil, "read-tree", "--reset", "-u", tree); err != nil {
+	at := func(root string) shadow {
+		s := openShadow(c.base.shadow.gitDir, root)
+		s.git = s.with("GIT_INDEX_FILE=" + filepath.Join(checkout, ".git"))
+		return s
+	}
+	s := at(checkout)
+	if err := errors.Join(s.run(ctx, nil, nil, "read-tree", tree),
+		s.run(ctx, nil, nil, "checkout-index", "-a")); err != nil {
 		return nil, err
 	}
-	all, err := (&scanner{shadow: s.shadow, rules: s.shadow.frozenRules()}).scan(ctx)
+	all, err := (&scanner{shadow: s, rules: s.frozenRules()}).scan(ctx)
 	if err != nil {
 		return nil, err
 	}
-	filtered, err := s.shadow.filtered(ctx, all.names())
+	filtered, err := s.filtered(ctx, all.names())
 	if err != nil {
 		return nil, err
 	}
-	for name, e := range all {
-		if !e.Stamp.hasBytes() || filtered[name] { // The tree has only what a filter made of such a file.
-			continue
+
+	for _, root := range []string{c.Root, c.base.Root, checkout} {
+		source := &snapshot{shadow: at(root), listing: c.base.listing}
+		x, _ := source.shadow.readIndex(ctx) // A folder that is gone has nothing to give.
+		for name, e := range all {
+			// Of a filtered file, the tree has only what the filter made.
+			if e.Kept || !e.Stamp.hasBytes() || filtered[name] || root != checkout && x.unchanged[name] == "" {
+				continue
+			}
+			e.Stamp, e.Tracked, e.Kept = source.shadow.stamp(name), true, true
+			content, err := source.open(name, e.Stamp)
+			if err != nil {
+				return nil, err
+			}
+			e.Span, err = c.base.pack.Add(content)
+			if err := errors.Join(err, content.Close()); err != nil {
+				return nil, err
+			}
+			all[name] = e
 		}
-		content, err := s.open(name, e.Stamp)
-		if err != nil {
-			return nil, err
-		}
-		if e.Stamp.Mode.Type() == fs.ModeSymlink { // It may lead into the copy.
-			link, _ := io.ReadAll(content) // It is in memory.
-			content = io.NopCloser(strings.NewReader(relocate(string(link), c.Root, c.base.Root)))
-		}
-		e.Span, err = s.pack.Add(content)
-		if err := errors.Join(err, content.Close()); err != nil {
-			return nil, err
-		}
-		e.Tracked, e.Kept = true, true
-		all[name] = e
 	}
 	return all, nil
 }

@@ -254,6 +254,17 @@ func TestIgnoredFilesAreProtected(t *testing.T) {
 	assert.Equal(t, before, contents(t, r.Root, false))
 }
 
+func TestAnIgnoredFileStaysOutOfThePatchWhereverItGoes(t *testing.T) {
+	for _, script := range []string{"cp .env moved; rm .env", "mv .env moved; echo more >>moved"} {
+		r := repository(t, firstCommit)
+		if _, known := birthTime(r.Root); known || strings.HasPrefix(script, "cp") {
+			run := edit(t, inPlace(t, r), script)
+			assert.Equal(t, []string{".env", "moved"}, run.names)
+			assert.Empty(t, run.patch())
+		}
+	}
+}
+
 func TestAnIgnoredFileThatCannotBeMergedIsLeftAlone(t *testing.T) {
 	r := repository(t, firstCommit)
 	run := edit(t, inPlace(t, r), "echo agent | tee -a a >>.env")
@@ -326,6 +337,17 @@ func TestAChangeThatKeepsSizeAndTimeIsSeen(t *testing.T) {
 	r := repository(t, firstCommit)
 	age(t, r)
 	assert.Equal(t, []string{"sub/b"}, edit(t, inPlace(t, r), "echo B >sub/b; touch -r a sub/b; touch a").names)
+}
+
+func TestAFreshStampIsNotTrusted(t *testing.T) {
+	r := repository(t, firstCommit+"; touch -t 209901010000 a")
+	w := inPlace(t, r)
+	sh(t, r.Root, "echo changed >a; touch -t 209901010000 a")
+	s := w.snapshots[0] // On a disk with a coarse clock, the stamps would be alike.
+	e := s.Entries["a"]
+	e.Stamp = s.shadow.stamp("a")
+	s.Entries["a"] = e
+	assert.Equal(t, []string{"a"}, finish(t, w, command()).names)
 }
 
 func TestWhoseChangeItIs(t *testing.T) {
