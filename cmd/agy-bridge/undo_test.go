@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -12,16 +13,23 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"agy-bridge/internal/agent"
 	"agy-bridge/internal/agytest"
 	"agy-bridge/internal/fault"
 )
 
-// files maps each file of a workspace to its content.
+// files maps each file of a workspace to its content, and each folder to its mode.
 func files(t *testing.T, w agytest.Workspace) map[string]string {
 	all := map[string]string{}
 	require.NoError(t, filepath.WalkDir(string(w), func(path string, entry os.DirEntry, err error) error {
-		if err == nil && !entry.IsDir() {
-			all[strings.TrimPrefix(path, string(w))] = readFile(t, path)
+		if err != nil {
+			return err
+		}
+		info, err := entry.Info()
+		if name := strings.TrimPrefix(path, string(w)); err == nil && entry.IsDir() {
+			all[name] = info.Mode().String()
+		} else if err == nil {
+			all[name] = readFile(t, path)
 		}
 		return err
 	}))
@@ -54,6 +62,43 @@ func TestUndoAndApplyFromAShell(t *testing.T) {
 	assert.Contains(t, m.run(w, "", "runs").stdout, "2 run(s)")
 }
 
+func TestAFollowUpBringsOnlyWhatIsNew(t *testing.T) {
+	m := newMachine(t)
+	w := m.repository(agytest.Then(edits(), agytest.Says("ok")), agytest.Then(agytest.Writes("a.txt", "second\n"), agytest.Says("ok")))
+	c := m.serve()
+	first := c.call(in(w, args{"isolate": true})).ok()
+	c.call(args{"runId": first.RunID, "apply": true}).ok()
+	require.NoError(t, os.Remove(inside(w, "new.txt")))
+	between := files(t, w)
+	second := c.call(in(w, args{"conversationId": *first.ConversationID})).ok()
+	assert.Equal(t, []string{inside(w, "a.txt")}, c.call(args{"runId": second.RunID, "apply": true}).ok().EditedFiles)
+	c.call(args{"runId": first.RunID, "undo": true}).fails(fault.Conflict)
+	c.call(args{"runId": second.RunID, "undo": true}).ok()
+	assert.Equal(t, between, files(t, w))
+}
+
+func TestTheDefaultRunIsOneThatChangedThisTree(t *testing.T) {
+	m := newMachine(t)
+	w, other := m.repository(), m.repository(agytest.Then(edits(), agytest.Says("ok")))
+	m.run(w, "", "run", "edit")
+	m.run(other, "", "run", "edit", "--add-dir", string(w))
+	assert.Equal(t, strings.Join(editedBy(w), "\n")+"\n", m.run(w, "", "undo").stdout)
+}
+
+func TestAFullDiskCostsOnlyWhatDoesNotFit(t *testing.T) {
+	prlimit, err := exec.LookPath("prlimit")
+	if err != nil {
+		t.Skip("needs prlimit")
+	}
+	m := newMachine(t)
+	w := m.repository(agytest.Then(agytest.Writes("a.txt", "agent"), agytest.Writes("1", strings.Repeat("1", 40_000)), agytest.Writes("2", strings.Repeat("2", 40_001)), agytest.Says("ok")))
+	cmd, stderr := m.command("run", "edit")
+	cmd.Path, cmd.Args, cmd.Dir = prlimit, append([]string{prlimit, "--fsize=65536"}, cmd.Args...), string(w)
+	require.NoError(t, cmd.Run(), stderr)
+	assert.Regexp(t, `could not be kept.*: 2\n`, stderr.String())
+	assert.Equal(t, inside(w, "1")+"\n"+inside(w, "a.txt")+"\n", m.run(w, "", "undo").stdout)
+}
+
 func TestWhatRulesOutAMove(t *testing.T) {
 	m := newMachine(t)
 	w := m.repository(agytest.Then(edits(), agytest.Says("ok")), held("ok"))
@@ -65,6 +110,9 @@ func TestWhatRulesOutAMove(t *testing.T) {
 		c.call(bad).fails(fault.InvalidArgument)
 	}
 	m.serve("--read-only").call(args{"runId": done, "undo": true}).fails(fault.NotAllowed)
+	m.env = append(m.env, agent.NestingMarker+"=1")
+	m.serve().call(args{"runId": done, "undo": true}).fails(fault.NotAllowed)
+	m.env = m.env[:len(m.env)-1]
 	m.serve("--root", m.temp).call(args{"runId": done, "undo": true}).fails(fault.InvalidArgument)
 
 	running := c.call(in(w, args{"timeout": 60, "wait": 0})).RunID
@@ -86,6 +134,8 @@ func TestAMoveStaysInsideTheRoot(t *testing.T) {
 	w := m.repository(agytest.Then(agytest.Writes("../a.txt", "agent"), agytest.Says("ok")))
 	id := m.serve().call(in(w, args{"cwd": inside(w, "sub")})).ok().RunID
 	m.serve("--root", inside(w, "sub")).call(args{"runId": id, "undo": true}).fails(fault.NotAllowed)
+	empty := m.serve().call(in(w, args{"cwd": inside(w, "sub"), "isolate": true})).ok().RunID
+	m.serve("--root", inside(w, "sub")).call(args{"runId": empty, "apply": true}).fails(fault.NotAllowed)
 }
 
 func TestACopyIsNoWayToEditTheAgentsSettings(t *testing.T) {

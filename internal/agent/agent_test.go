@@ -66,6 +66,8 @@ func TestRelocation(t *testing.T) {
 		"PYTHONPATH=ROOT/src:/usr/lib:ROOT":    "PYTHONPATH=/a $1/src:/usr/lib:/a $1",
 		"CFLAGS=-IROOT/include -L ROOT/lib":    "CFLAGS=-I/a $1/include -L /a $1/lib",
 		"DB=sqlite:///ROOT/db":                 "DB=sqlite:////a $1/db",
+		"LIST=ROOT,ROOT/x,ROOT/y ROOT":         "LIST=/a $1,/a $1/x,/a $1/y /a $1",
+		"URL=http:/ROOT:8080/v1":               "URL=http:/ROOT:8080/v1",
 		"LINKED=ROOT-link/src":                 "LINKED=/a $1/src",
 		"OTHERS=ROOT-2/src:/mnt/xROOT:nowhere": "OTHERS=ROOT-2/src:/mnt/xROOT:nowhere",
 		"GOOGLE_KEY_FILE=ROOT/key":             "GOOGLE_KEY_FILE=ROOT/key",

@@ -40,8 +40,13 @@ func (r Relocation) Apply(env, own []string) []string {
 }
 
 func (r Relocation) relocate(part string, inText *regexp.Regexp) string {
-	if inText.MatchString(part) || !filepath.IsAbs(part) {
-		return inText.ReplaceAllString(part, "${1}"+strings.ReplaceAll(r.To, "$", "$$")+"${2}")
+	if at := inText.FindStringSubmatchIndex(part); at != nil {
+		before, after := part[:at[3]], part[at[4]:]
+		rest := strings.IndexAny(after+" ", ";, \"'") // Another path may start there.
+		return before + r.To + after[:rest] + r.relocate(after[rest:], inText)
+	}
+	if !filepath.IsAbs(part) || strings.HasPrefix(part, "//") { // The second is a URL's host, after its colon.
+		return part
 	}
 	// It may get there by way of a link.
 	if name, inside := paths.Relative(r.From, paths.Resolve(part)); inside {

@@ -42,13 +42,12 @@ func (b *Bridge) Move(ctx context.Context, m Move) (_ changes.Report, err error)
 		return changes.Report{}, notKept(record.Result, m, err)
 	}
 	defer set.Close()
-	if !b.config.inRoots(set.Roots()...) {
-		return changes.Report{}, notAllowed("the run changed files outside this server's --root")
-	}
-
 	roots := set.Roots()
-	if record.Summary.Copy != "" { // Its changes may depend on those of the copy's other runs.
+	if record.Summary.Copy != "" { // The set may be empty, and yet take out what an earlier run of its copy brought.
 		roots = []string{record.Summary.Root}
+	}
+	if !b.config.inRoots(roots...) {
+		return changes.Report{}, notAllowed("the run's changes are in a working tree outside this server's --root")
 	}
 	unlock, err := b.queues.LockTrees(ctx, b.store(), roots, b.config.Timeout)
 	if err != nil {
@@ -60,10 +59,11 @@ func (b *Bridge) Move(ctx context.Context, m Move) (_ changes.Report, err error)
 	spares.Raise()
 
 	var report changes.Report
+	others := b.otherRunsOfCopy(record.Summary)
 	if m.Undo {
-		report, err = set.Undo(ctx, m.All)
+		report, err = set.Undo(ctx, others, m.All)
 	} else {
-		report, err = set.Apply(ctx, b.otherRunsOfCopy(record.Summary))
+		report, err = set.Apply(ctx, others)
 	}
 	if outside := set.Lacks(record.Result.EditedFiles); outside != nil && err == nil {
 		report.Warnings = append(report.Warnings, "left alone, since they were not tracked: "+text.List(outside))
@@ -152,7 +152,8 @@ func (b *Bridge) KeptChanges(id string) bool { return paths.Exists(b.store().Cha
 // LatestChange returns the newest run that has changes in the working tree of dir, or may come to
 // have. all counts those too whose only changes may be someone else's.
 func (b *Bridge) LatestChange(ctx context.Context, dir string, all bool) (id string, _ error) {
-	isHere := func(other string) bool { return paths.GitRoot(other) == paths.GitRoot(dir) }
+	root := paths.GitRoot(dir)
+	isHere := func(other string) bool { return paths.GitRoot(other) == root }
 	for s, err := range b.Runs() {
 		if err != nil || s.Options.ReadOnly ||
 			!isHere(s.Options.Cwd) && !slices.ContainsFunc(s.Options.AddDirs, isHere) {
@@ -162,24 +163,21 @@ func (b *Bridge) LatestChange(ctx context.Context, dir string, all bool) (id str
 		if err != nil { // To go on would be to pick an older run than the one that is meant.
 			return "", err
 		}
-		if b.hasChanges(record, all) {
+		if b.mayHaveChanges(record, root, all) {
 			return s.ID, nil
 		}
 	}
-	return "", fault.New(fault.InvalidArgument, "no run on record has changes in %q", paths.GitRoot(dir)).
+	return "", fault.New(fault.InvalidArgument, "no run on record has changes in %q", root).
 		WithHint("Go to the working tree that the run changed, or name the run. `agy-bridge runs` lists them.")
 }
 
-func (b *Bridge) hasChanges(record runs.Record, all bool) bool {
+func (b *Bridge) mayHaveChanges(record runs.Record, root string, all bool) bool {
 	s := record.Summary
-	isFollowUp := s.Copy != "" && s.Copy != s.ID // Its change may be to take back all that came before.
-	if s.Status == runs.Running || len(record.Result.EditedFiles) > 0 || isFollowUp {
-		return true
-	}
 	set, err := changes.Open(b.store().ChangesDir(s.ID))
-	if err != nil {
-		return false
+	if err != nil { // Nothing says what it changed, unless its agent never had a message.
+		return s.Status == runs.Running || record.Result.Attempts > 0 || s.Killed && s.Conversation != ""
 	}
 	defer set.Close()
-	return set.IsOut() || set.IsIn() && (all || s.Killed)
+	isFollowUp := s.Copy != "" && s.Copy != s.ID // Its change may be to take back all that came before.
+	return isFollowUp || set.ChangesIn(root, all || s.Killed)
 }

@@ -63,7 +63,7 @@ func recoverCopy(ctx context.Context, store *runs.Store, claim *runs.Claim, r ru
 	if !made.HasFiles() {
 		return runs.Outcome{EditedFiles: written}, nil
 	}
-	report := w.Report(ctx, &workspace.Activity{Written: w.InCopy(written)}, outputs(claim))
+	report := w.Report(ctx, &workspace.Activity{Written: w.PathsInCopy(written)}, outputs(claim))
 	return runs.Outcome{EditedFiles: report.Files, Patch: report.Patch}, report.Warnings
 }
 

@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -42,11 +43,12 @@ func edited(t *testing.T, names ...string) fixture {
 	}
 	group, after := Group{Pack: pack}, strings.Replace(lines, "2", "two", 1)
 	for _, name := range names {
-		group.Files = append(group.Files, File{Root: root, Name: name, State: In, Before: content(lines, 0o644), After: content(after, 0o744)})
+		group.Files = append(group.Files, File{Root: root, Name: name, Before: content(lines, 0o644), After: content(after, 0o744)})
 		f.write(name, after)
 		require.NoError(t, os.Chmod(filepath.Join(root, name), 0o744))
 	}
-	require.NoError(t, Create(f.dir, []Group{group}))
+	_, err = Create(f.dir, In, []Group{group})
+	require.NoError(t, err)
 	return f
 }
 
@@ -68,7 +70,7 @@ func (f fixture) open() *Set {
 }
 
 func (f fixture) undo() error {
-	_, err := f.open().Undo(f.t.Context(), false)
+	_, err := f.open().Undo(f.t.Context(), nil, false)
 	return err
 }
 
@@ -87,7 +89,7 @@ func (f fixture) assertUntouched(names ...string) {
 	}))
 	assert.Equal(f.t, names, found)
 	assert.Contains(f.t, f.read(names[0]), "two")
-	assert.False(f.t, f.open().IsOut())
+	assert.Equal(f.t, []State{In, In}, []State{f.open().index.State, f.open().index.Files[0].State})
 }
 
 func TestLaterEditsAndPermissionsStay(t *testing.T) {
@@ -150,6 +152,34 @@ func TestAnEditBetweenThePlanAndTheWriteIsAConflict(t *testing.T) {
 	f.assertUntouched("a", "b")
 }
 
+func TestASaveDuringTheRenamesIsNotLost(t *testing.T) {
+	for _, result := range []Kind{Regular, Absent} {
+		f := edited(t, "a")
+		tree, err := openTree(f.root)
+		require.NoError(t, err)
+		defer tree.Close()
+		st := &step{file: &f.open().index.Files[0], tree: tree, result: Content{Kind: result}}
+		st.found, err = tree.find("a")
+		require.NoError(t, err)
+		f.write("staged", "old")
+		f.write("a", "mine")
+		_, err = commit([]*step{st}, map[*step]string{st: "staged"})
+		require.ErrorContains(t, err, "changed just now")
+		assert.Equal(t, "mine", f.read("a"))
+	}
+}
+
+func TestAReplacedFileKeepsItsOwner(t *testing.T) {
+	f := edited(t, "a")
+	if os.Chown(filepath.Join(f.root, "a"), 1234, 777) != nil {
+		t.Skip("needs to be root")
+	}
+	require.NoError(t, f.undo())
+	info, err := os.Stat(filepath.Join(f.root, "a"))
+	require.NoError(t, err)
+	assert.Equal(t, []uint32{1234, 777}, []uint32{info.Sys().(*syscall.Stat_t).Uid, info.Sys().(*syscall.Stat_t).Gid})
+}
+
 func TestAFileThatComesAfterThePlanIsNotReplaced(t *testing.T) {
 	f := edited(t, "a")
 	set := f.open()
@@ -180,6 +210,24 @@ func TestAMergeIsReversedExactly(t *testing.T) {
 	t.Setenv("PATH", "") // It takes no second merge, which could come out otherwise.
 	require.NoError(t, f.apply())
 	assert.Equal(t, "1\ntwo\n3\nfour\n5\n6\n7\n", f.read("a"))
+}
+
+func TestAFolderThatADeadMoveMadeGetsItsPermissions(t *testing.T) {
+	f := edited(t, "dir/a")
+	set := f.open()
+	set.index.Files = []File{{Root: f.root, Name: "dir", State: Moving, Without: Content{Kind: Dir, Perm: 0o755}}}
+	require.NoError(t, errors.Join(set.save(), f.undo()))
+	info, err := os.Stat(filepath.Join(f.root, "dir"))
+	require.NoError(t, err)
+	assert.Equal(t, fs.FileMode(0o755), info.Mode().Perm())
+}
+
+func TestNothingIsBuiltOnHalfAMove(t *testing.T) {
+	earlier, later := edited(t, "a").open(), edited(t, "a")
+	earlier.index.State = Moving
+	require.NoError(t, errors.Join(earlier.save(), later.undo()))
+	_, err := later.open().Apply(t.Context(), []string{earlier.dir})
+	require.ErrorContains(t, err, "only half in the workspace")
 }
 
 func TestDamagedBytesAreNotWritten(t *testing.T) {

@@ -3,6 +3,7 @@ package changes
 import (
 	"bytes"
 	"context"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io"
@@ -13,21 +14,26 @@ import (
 	"strings"
 )
 
+// maxMergeBytes is the size of the largest file that is merged. git needs several times that in memory.
+const maxMergeBytes = 16 << 20
+
+func (st *step) fitsMerge() bool {
+	return max(st.found.info.Size(), st.from.Span.Size, st.to.Span.Size) <= maxMergeBytes
+}
+
 // merge makes the change of a step in a file that has been edited since, and reports whether that
-// could be done. It adds the file as it is now to the pack, and the result too.
+// could be done. If so, it adds the result to the pack, and the file as it is now too.
 func (s *Set) merge(ctx context.Context, st *step) (result Content, merged bool, _ error) {
 	dir := filepath.Join(s.dir, "merge")
 	defer os.RemoveAll(dir)
-	now, err := st.tree.Open(st.file.Name)
+	now, err := st.tree.ReadFile(st.file.Name)
 	if err != nil {
 		return result, false, err
 	}
-	defer now.Close()
-	if st.found.content.Span, err = s.pack.Add(now); err != nil {
-		return result, false, err
-	}
-	for name, content := range map[string]Content{"now": st.found.content, "from": st.from, "to": st.to} {
-		if err := writeFile(filepath.Join(dir, name), s.pack.Read(content.Span)); err != nil {
+	for name, content := range map[string]io.Reader{
+		"now": bytes.NewReader(now), "from": s.pack.Read(st.from.Span), "to": s.pack.Read(st.to.Span),
+	} {
+		if err := writeFile(filepath.Join(dir, name), content); err != nil {
 			return result, false, err
 		}
 	}
@@ -44,8 +50,10 @@ func (s *Set) merge(ctx context.Context, st *step) (result Content, merged bool,
 	if err != nil {
 		return result, false, fmt.Errorf("git merge-file: %w", err)
 	}
-	result.Kind = Regular
-	result.Sum, _ = Sum(bytes.NewReader(out)) // Reading from memory cannot fail.
+	if st.found.content.Span, err = s.pack.Add(bytes.NewReader(now)); err != nil {
+		return result, false, err
+	}
+	result = Content{Kind: Regular, Sum: sha256.Sum256(out)}
 	result.Span, err = s.pack.Add(bytes.NewReader(out))
 	return result, true, err
 }

@@ -2,12 +2,11 @@ package changes
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	"agy-bridge/internal/fault"
 	"agy-bridge/internal/text"
@@ -23,35 +22,22 @@ type Report struct {
 // Apply puts in the changes that are out. If the run was in a private copy, others are the
 // folders of the sets of that copy's other runs. The report is valid even with an error.
 func (s *Set) Apply(ctx context.Context, others []string) (Report, error) {
-	if err := s.load(); err != nil {
-		return Report{}, err
-	}
-	if !s.IsIn() && others != nil {
-		base, err := latestIn(others)
-		if err == nil {
-			err = errors.Join(s.buildOn(base), base.Close())
-		}
-		if err != nil {
-			return Report{}, notWritten(ctx, err)
-		}
-	}
-	if !s.IsIn() {
-		s.index.Applied = time.Now()
-	}
-	return s.move(ctx, In, true)
+	return s.move(ctx, others, In, true)
 }
 
-// Undo takes out the changes that are in. It leaves those that may be someone else's, unless
-// all is set. The report is valid even with an error.
-func (s *Set) Undo(ctx context.Context, all bool) (Report, error) {
-	if err := s.load(); err != nil {
-		return Report{}, err
-	}
-	return s.move(ctx, Out, all)
+// Undo is the opposite of Apply. It leaves the changes that may be someone else's, unless all is set.
+func (s *Set) Undo(ctx context.Context, others []string, all bool) (Report, error) {
+	return s.move(ctx, others, Out, all)
 }
 
 // move brings the files to the state goal, or on a conflict writes nothing.
-func (s *Set) move(ctx context.Context, goal State, withForeign bool) (Report, error) {
+func (s *Set) move(ctx context.Context, others []string, goal State, withForeign bool) (Report, error) {
+	if err := s.load(); err != nil {
+		return Report{}, err
+	}
+	if err := s.takeTurn(others, goal); err != nil {
+		return Report{}, err
+	}
 	s.removeStaged()
 	var steps []*step
 	var foreign []string
@@ -93,10 +79,18 @@ func (s *Set) move(ctx context.Context, goal State, withForeign bool) (Report, e
 		r.Warnings = append(r.Warnings, "left alone, since the changes may be someone else's "+
 			"(`agy-bridge undo --all` takes them too): "+text.List(foreign))
 	}
+	if goal == Out && slices.ContainsFunc(unkept, (*File).isLost) && slices.ContainsFunc(steps, (*step).deletesFile) {
+		r.Warnings = append(r.Warnings, "the run deleted files that were not kept; if the new files that this undo "+
+			"removed held their content, an apply brings those back, until the run's record expires")
+	}
 	r.Warnings = append(r.Warnings, s.leaveAlone(unkept, goal, "their bytes were not kept")...)
 	r.Warnings = append(r.Warnings, s.leaveAlone(unmerged, goal, "git ignores them, and they have changed again")...)
 	return r, nil
 }
+
+func (f *File) isLost() bool { return f.Before.Kind == Unknown && f.After.Kind == Absent }
+
+func (s *step) deletesFile() bool { return s.removes() && s.found.content.Kind == Regular }
 
 func newStep(f *File, t *tree, goal State) *step {
 	if goal == In {

@@ -93,7 +93,9 @@ func (p *Pack) Add(r io.Reader) (span Span, err error) {
 	if span.Offset, err = p.file.Seek(0, io.SeekEnd); err != nil {
 		return span, err
 	}
-	span.Size, err = io.Copy(p.file, r)
+	if span.Size, err = io.Copy(p.file, r); err != nil {
+		_ = p.file.Truncate(span.Offset) // On a full disk, smaller things may yet fit.
+	}
 	return span, err
 }
 
@@ -117,12 +119,15 @@ func (r *exactReader) Read(p []byte) (int, error) {
 	return n, err
 }
 
-// copyFrom returns c, which is in the pack from, as it is in p.
+// copyFrom returns c, which is in the pack from, as it is in p. After an error it is Unknown.
 func (p *Pack) copyFrom(from *Pack, c Content) (_ Content, err error) {
-	if c.HasBytes() {
-		c.Span, err = p.Add(from.Read(c.Span))
+	if !c.HasBytes() {
+		return c, nil
 	}
-	return c, err
+	if c.Span, err = p.Add(from.Read(c.Span)); err != nil {
+		return Content{Kind: Unknown}, err
+	}
+	return c, nil
 }
 
 // Save replaces the file at path with a version number and a value. It uses gob, since JSON

@@ -41,6 +41,8 @@ func (s *step) removes() bool {
 
 // plan decides each step's outcome and result. It changes nothing in a tree. The steps are of one tree, and sorted.
 func (s *Set) plan(ctx context.Context, steps []*step) error {
+	// A file that this run has as the last one left it is none of its business, whatever has become of it.
+	steps = slices.DeleteFunc(slices.Clone(steps), func(st *step) bool { return st.from.Equal(st.to) })
 	byName := map[string]*step{}
 	for _, st := range steps {
 		byName[st.file.Name] = st
@@ -105,7 +107,7 @@ func (s *Set) decide(ctx context.Context, st *step) (err error) {
 	switch {
 	case now.sameBytes(to) || now.sameBytes(from) || wasBetween:
 		st.result = to
-	case from.Kind == Regular && to.Kind == Regular && now.Kind == Regular:
+	case from.Kind == Regular && to.Kind == Regular && now.Kind == Regular && st.fitsMerge():
 		var merged bool
 		if st.result, merged, err = s.merge(ctx, st); !merged {
 			st.giveUp()
@@ -115,6 +117,7 @@ func (s *Set) decide(ctx context.Context, st *step) (err error) {
 	}
 	switch {
 	case now.Kind != to.Kind:
+	case st.file.State == Moving && to.Kind == Dir: // The move that died may have made it, and set no permissions yet.
 	case from.Kind == to.Kind: // Only the bits that the run changed are its to set.
 		changed := from.Perm ^ to.Perm
 		st.result.Perm = now.Perm&^changed | to.Perm&changed

@@ -13,7 +13,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"time"
 	"unicode/utf8"
 )
 
@@ -45,7 +44,7 @@ func (f *File) IsKept() bool { return f.Before.Kind != Unknown && f.After.Kind !
 // State says whether a working tree has a file's change.
 type State int
 
-// The states. A file stays Moving if the process that was moving it died.
+// The states. Moving stays if the process that was making a move died.
 const (
 	Out State = iota
 	In
@@ -64,10 +63,10 @@ type Set struct {
 type index struct {
 	// Files are sorted, so a folder comes before what it holds.
 	Files []File
-	// Base is the folder of the set that these changes were last applied on top of, if any.
+	// State is where the last move took the set as a whole. A file that it left alone has its own.
+	State State
+	// Base names the run that these changes were last applied on top of.
 	Base string
-	// Applied is when they last went in.
-	Applied time.Time
 	// Staged lists the temporary files of a move that has not finished.
 	Staged []string
 }
@@ -85,36 +84,42 @@ type Group struct {
 	Files []File
 }
 
-// Create makes a set in dir. Until it is whole, it cannot be opened.
-func Create(dir string, groups []Group) (err error) {
+// Create makes a set in dir, of changes that are in their trees or out of them. If there is no
+// room for all the bytes, it keeps the smallest, and returns the paths of the others. Until the
+// set is whole, it cannot be opened.
+func Create(dir string, state State, groups []Group) (unkept []string, err error) {
 	if err := errors.Join(os.RemoveAll(dir), os.MkdirAll(dir, 0o700)); err != nil {
-		return err
+		return nil, err
 	}
-	s := &Set{dir: dir}
+	s := &Set{dir: dir, index: index{State: state}}
 	if s.pack, err = OpenPack(filepath.Join(dir, packFile)); err == nil {
-		err = errors.Join(s.fill(groups), s.Close())
+		unkept = s.fill(groups)
+		err = errors.Join(s.save(), s.Close())
 	}
 	if err != nil {
 		_ = os.RemoveAll(dir) // What stays goes when the run's record expires.
 	}
-	return err
+	return unkept, err
 }
 
-func (s *Set) fill(groups []Group) (err error) {
+func (s *Set) fill(groups []Group) (unkept []string) {
 	for _, group := range groups {
-		for _, f := range group.Files {
-			if f.Before, err = s.pack.copyFrom(group.Pack, f.Before); err != nil {
-				return err
+		files := slices.SortedFunc(slices.Values(group.Files), func(a, b File) int {
+			return cmp.Compare(a.Before.Span.Size+a.After.Span.Size, b.Before.Span.Size+b.After.Span.Size)
+		})
+		for _, f := range files {
+			var beforeErr, afterErr error
+			f.Before, beforeErr = s.pack.copyFrom(group.Pack, f.Before)
+			f.After, afterErr = s.pack.copyFrom(group.Pack, f.After)
+			if beforeErr != nil || afterErr != nil {
+				unkept = append(unkept, f.Path())
 			}
-			if f.After, err = s.pack.copyFrom(group.Pack, f.After); err != nil {
-				return err
-			}
-			f.Without, f.With = f.Before, f.After
+			f.State, f.Without, f.With = s.index.State, f.Before, f.After
 			s.index.Files = append(s.index.Files, f)
 		}
 	}
 	slices.SortFunc(s.index.Files, byPath)
-	return s.save()
+	return unkept
 }
 
 func byPath(a, b File) int { return cmp.Or(cmp.Compare(a.Root, b.Root), cmp.Compare(a.Name, b.Name)) }
@@ -170,15 +175,10 @@ func (s *Set) Lacks(paths []string) (lacking []string) {
 	return lacking
 }
 
-// IsIn reports whether any of the changes may be in its working tree.
-func (s *Set) IsIn() bool {
-	return slices.ContainsFunc(s.index.Files, func(f File) bool { return f.State != Out && !f.isDirMove() })
+// ChangesIn reports whether the set changes a file in the tree at root. Changes that may be someone
+// else's count only with all, or once an undo has taken them.
+func (s *Set) ChangesIn(root string, all bool) bool {
+	return slices.ContainsFunc(s.index.Files, func(f File) bool {
+		return f.Root == root && !f.IsDir() && (all || !f.Foreign || f.State != In)
+	})
 }
-
-// IsOut reports whether any of the changes may be missing from its working tree.
-func (s *Set) IsOut() bool {
-	return slices.ContainsFunc(s.index.Files, func(f File) bool { return f.State != In && !f.isDirMove() })
-}
-
-// isDirMove is IsDir for the sides that a move goes between.
-func (f *File) isDirMove() bool { return f.Without.isDirOrAbsent() && f.With.isDirOrAbsent() }

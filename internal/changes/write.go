@@ -22,13 +22,15 @@ import (
 // file is then replaced in one rename. The index says beforehand what is about to happen, so if
 // this process dies, the next move in either direction knows every state that a file can be in.
 func (s *Set) write(ctx context.Context, steps []*step, goal State) (changed []string, _ error) {
-	steps = slices.DeleteFunc(steps, func(st *step) bool { return st.outcome != moves })
-	if len(steps) == 0 {
+	steps = slices.DeleteFunc(slices.Clone(steps), func(st *step) bool { return st.outcome != moves })
+	if len(steps) == 0 && s.index.State == goal {
 		return nil, nil
 	}
 	writing := slices.DeleteFunc(slices.Clone(steps), func(st *step) bool { return !st.writes() })
 	staged := stagingNames(writing)
-	unmoved := slices.Clone(s.index.Files)
+	unmoved := s.index
+	unmoved.Files = slices.Clone(s.index.Files)
+	s.index.State = Moving
 	for _, st := range writing {
 		st.noteSides(goal)
 		st.file.State = Moving
@@ -40,7 +42,7 @@ func (s *Set) write(ctx context.Context, steps []*step, goal State) (changed []s
 	}
 	if err != nil {
 		s.removeStaged()
-		s.index.Files = unmoved
+		s.index = unmoved
 		_ = s.save() // Files that stay Moving are looked at again by the next move, to no harm.
 		return nil, err
 	}
@@ -51,7 +53,7 @@ func (s *Set) write(ctx context.Context, steps []*step, goal State) (changed []s
 		return changed, fault.New(fault.AgyFailed, "only some of the files were written: %v", err).
 			WithHint("Correct what the message names. Then repeat this to finish, or do the opposite to go back.")
 	}
-	s.index.Staged = nil
+	s.index.State, s.index.Staged = goal, nil
 	for _, st := range steps {
 		st.file.State = goal
 	}
@@ -92,9 +94,17 @@ func (s *Set) stageAll(ctx context.Context, steps []*step, staged map[*step]stri
 		}
 	}
 	for _, st := range steps {
-		if st.found.content.HasBytes() && !st.tree.stillHas(st.file.Name, st.found) {
+		if st.checkUnchanged() != nil {
 			return conflict(st.file.Path())
 		}
+	}
+	return nil
+}
+
+// checkUnchanged fails if the file or link that the plan found has been saved again since.
+func (st *step) checkUnchanged() error {
+	if st.found.content.HasBytes() && !st.tree.stillHas(st.file.Name, st.found) {
+		return fmt.Errorf("%q was changed just now", st.file.Path())
 	}
 	return nil
 }
@@ -117,6 +127,9 @@ func (s *Set) stage(st *step, name string) error {
 	sum, err := Sum(io.TeeReader(s.pack.Read(st.result.Span), file))
 	if err == nil && sum != st.result.Sum {
 		err = errors.New("the kept bytes are damaged")
+	}
+	if st.found.info != nil {
+		copyOwner(file, st.found.info)
 	}
 	return errors.Join(err, file.Chmod(st.result.Perm), file.Close())
 }
@@ -142,7 +155,7 @@ func commit(steps []*step, staged map[*step]string) (changed []string, _ error) 
 	}
 	for _, st := range slices.Backward(steps) {
 		if st.removes() {
-			if err := st.tree.Remove(st.file.Name); err != nil {
+			if err := st.remove(); err != nil {
 				return list(), err
 			}
 			done[st] = true
@@ -165,6 +178,13 @@ func commit(steps []*step, staged map[*step]string) (changed []string, _ error) 
 	return list(), nil
 }
 
+func (st *step) remove() error {
+	if err := st.checkUnchanged(); err != nil {
+		return err
+	}
+	return st.tree.Remove(st.file.Name)
+}
+
 // put gives a path its result, once whatever had to go has gone.
 func (st *step) put(staged string) error {
 	name := st.file.Name
@@ -182,6 +202,9 @@ func (st *step) put(staged string) error {
 	}
 	if st.result.Kind == Dir {
 		return st.tree.MkdirAll(name, 0o700)
+	}
+	if err := st.checkUnchanged(); err != nil {
+		return err
 	}
 	return st.tree.Rename(staged, name)
 }

@@ -20,6 +20,9 @@ func (c *Copy) setAside(now entries) (warning string, err error) {
 		if e.Ignored && !now[path.Dir(name)].Ignored {
 			err = errors.Join(err, c.moveAside(name, &moved))
 		}
+		if e.Repository { // Its files are among the changes, but its history is not.
+			err = errors.Join(err, c.moveAside(name+"/.git", &moved))
+		}
 	}
 	if moved != nil {
 		slices.Sort(moved)
@@ -34,7 +37,7 @@ func (c *Copy) setAside(now entries) (warning string, err error) {
 func (c *Copy) moveAside(name string, moved *[]string) error {
 	source, target := c.base.shadow.path(name), filepath.Join(c.dir, asideDir, filepath.FromSlash(name))
 	if c.base.shadow.stamp(name).Mode.IsDir() && path.Base(name) != ".git" {
-		if isCache(source) || isDependencyDir(source) {
+		if isCacheDir(source) || isDependencyDir(source) {
 			return nil
 		}
 		children, err := os.ReadDir(source)

@@ -2,6 +2,7 @@ package workspace
 
 import (
 	"context"
+	"errors"
 	"path"
 	"slices"
 
@@ -19,9 +20,10 @@ type change struct {
 
 // comparison is a working tree now, set against a snapshot.
 type comparison struct {
-	now entries
-	// changes are sorted by name.
+	now     entries
 	changes []change
+	// shortfall, if it is not nil, is why some bytes were not kept that should have been.
+	shortfall error
 }
 
 // compare finds what has changed since the snapshot, and keeps the bytes of both sides. A new file
@@ -40,16 +42,11 @@ func (s *snapshot) compare(ctx context.Context, written []string) (comparison, e
 	}
 
 	suspects := s.suspects(now)
-	moves := s.findMoves(suspects)
-	s.dropNewIgnored(suspects, slices.Concat(written, moves.targets()))
+	renamed := s.findRenames(suspects)
+	s.dropNewIgnored(suspects, slices.Concat(written, renamed.targets()))
 	names := suspects.names()
-	if err := s.fetch(ctx, names); err != nil {
-		return comparison{}, err
-	}
-	if err := s.keep(ctx, suspects); err != nil {
-		return comparison{}, err
-	}
-	c := comparison{now: now}
+	// If the disk fills up now, that must cost only the files that do not fit.
+	c := comparison{now: now, shortfall: errors.Join(s.fetch(ctx, s.shadow, names), s.keep(ctx, suspects))}
 	for _, name := range names {
 		found, differs, err := s.describe(name, suspects[name])
 		if err != nil {
@@ -59,8 +56,23 @@ func (s *snapshot) compare(ctx context.Context, written []string) (comparison, e
 			c.changes = append(c.changes, found)
 		}
 	}
-	s.followMoves(ctx, c.changes, moves)
-	return c, ctx.Err()
+	spareUnkept(c.changes, renamed)
+	if err := errors.Join(s.markPrivate(c.changes, renamed), ctx.Err()); err != nil {
+		return comparison{}, err
+	}
+	c.changes = append(c.changes, s.lostHistories(now)...)
+	return c, nil
+}
+
+// lostHistories has a change for the .git of each nested repository that is gone. None was kept.
+func (s *snapshot) lostHistories(now entries) (lost []change) {
+	for name, was := range s.Entries {
+		if was.Repository && !now[name].Repository && !now[name].Unlisted {
+			file := changes.File{Root: s.Root, Name: name + "/.git", Before: changes.Content{Kind: changes.Unknown}}
+			lost = append(lost, change{File: file})
+		}
+	}
+	return lost
 }
 
 // suspects returns the entries now of the paths whose stamps leave room for a change.
@@ -107,7 +119,7 @@ func withFolders(names []string) map[string]bool {
 
 // describe returns the change of a suspect, and whether there is one.
 func (s *snapshot) describe(name string, is entry) (c change, differs bool, err error) {
-	c = change{was: s.Entries[name], is: is, private: is.Ignored}
+	c = change{was: s.Entries[name], is: is}
 	c.Root, c.Name, c.Ignored = s.Root, name, is.Ignored
 	if c.Before, err = s.content(c.was); err != nil {
 		return c, false, err
@@ -120,6 +132,8 @@ func (s *snapshot) describe(name string, is entry) (c change, differs bool, err 
 		return c, false, nil
 	case mayHaveExisted, c.was.Unlisted && c.After.Kind != changes.Dir:
 		c.Before = changes.Content{Kind: changes.Unknown}
+	case is.Unlisted && !is.Ignored && c.Before.Kind != changes.Dir: // It cannot be read.
+		c.After = changes.Content{Kind: changes.Unknown}
 	}
 	return c, !c.Before.Equal(c.After), nil
 }
@@ -130,7 +144,7 @@ func (s *snapshot) isUnlisted(dir string) bool {
 		if e, listed := s.Entries[dir]; listed {
 			return e.Unlisted
 		}
-		if isCache(s.shadow.path(dir)) {
+		if isCacheDir(s.shadow.path(dir)) {
 			return true
 		}
 	}

@@ -24,9 +24,10 @@ type Copy struct {
 	Root string
 
 	dir string
-	// base has the stamps of the copy's own files.
-	base  *snapshot
-	state copyState
+	// base has the stamps of the copy's own files, and original looks at the workspace.
+	base     *snapshot
+	original shadow
+	state    copyState
 }
 
 // copyState is what lets another process take a copy over.
@@ -76,6 +77,7 @@ func OpenCopy(ctx context.Context, dir, root string) (_ *Copy, err error) {
 // openBase sets the copy's snapshot up from its state.
 func (c *Copy) openBase() (err error) {
 	c.base = &snapshot{shadow: openShadow(filepath.Join(c.dir, shadowDir), c.Root), listing: c.state.Base}
+	c.original = openShadow(c.base.shadow.gitDir, c.base.Root)
 	if c.base.Entries == nil { // gob drops an empty map.
 		c.base.Entries = entries{}
 	}
@@ -135,9 +137,11 @@ func (r *Repository) newCopy(ctx context.Context, dir, stateDir string, isDenied
 		return nil, err
 	}
 	c := &Copy{Root: copyRoot(dir, r.Root), dir: dir, base: s, state: copyState{Sources: map[string]stamp{}}}
-	s.shadow = openShadow(s.shadow.gitDir, c.Root)
+	c.original, s.shadow = s.shadow, openShadow(s.shadow.gitDir, c.Root)
 	for name, e := range s.Entries {
 		c.state.Sources[name] = e.Stamp
+		e.Unlisted, e.Repository = false, false // The copy has no more than is listed, and only one .git.
+		s.Entries[name] = e
 	}
 	return c, nil
 }
@@ -159,10 +163,6 @@ func (s *snapshot) include(ctx context.Context) error {
 	scan := &scanner{shadow: s.shadow, skipped: s.Skipped, found: s.Entries}
 	for _, name := range names {
 		scan.lookUp(name)
-	}
-	for name, e := range s.Entries { // All that the copy's folders hold is known.
-		e.Unlisted = false
-		s.Entries[name] = e
 	}
 	return err
 }
@@ -206,9 +206,9 @@ func (c *Copy) changedBefore() []string {
 // conclude notes how a run has left the copy. complete says that all of its changes were kept.
 func (c *Copy) conclude(last comparison, complete bool) (warnings []string) {
 	if last.now != nil { // Otherwise the comparison failed.
-		c.state.Left = entries{}
+		c.state.Left, c.base.Private = entries{}, map[string]bool{}
 		for _, changed := range last.changes {
-			c.state.Left[changed.Name] = changed.is
+			c.state.Left[changed.Name], c.base.Private[changed.Name] = changed.is, changed.private
 		}
 	}
 	if complete {

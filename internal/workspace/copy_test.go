@@ -85,8 +85,12 @@ func TestLaterRunsOfACopyBringOnlyWhatIsNew(t *testing.T) {
 	}
 	all[1].apply(all[0], all[2])
 	assert.Equal(t, states[2], contents(t, r.Root, false), "with none in, a run brings all")
-	all[0].apply(all[1], all[2])
-	assert.Equal(t, states[1], contents(t, r.Root, false), "an earlier run can take a later one's place")
+	_, err := all[0].set().Apply(t.Context(), dirsOf(all[1:]))
+	require.ErrorContains(t, err, "a later run in the same copy")
+	all[2].apply(all[:2]...)
+	_, err = all[1].set().Undo(t.Context(), dirsOf([]finished{all[0], all[2]}), false)
+	require.ErrorContains(t, err, "a later run in the same copy")
+	assert.Equal(t, states[3], contents(t, r.Root, false))
 }
 
 func TestACopyKeepsTheIgnoredFilesThatTheAgentMade(t *testing.T) {
@@ -101,6 +105,29 @@ func TestACopyKeepsTheIgnoredFilesThatTheAgentMade(t *testing.T) {
 	assert.Equal(t, "a\nmore\nfindings\n", sh(t, inCopy(t, r, dir).CopyRoot(), "cat conf/a conf/new out/report"))
 	run.apply()
 	assert.Equal(t, "a\nmore\n", sh(t, r.Root, "cat conf/a; test ! -e out"))
+}
+
+func TestACopyDropsNoWork(t *testing.T) {
+	r, dir := repository(t, firstCommit), t.TempDir()
+	run := edit(t, inCopy(t, r, dir), "mkdir svc; touch svc/pyvenv.cfg; echo '*.pyc' >svc/.gitignore; git init -q lib; git -C lib commit -qm work --allow-empty")
+	assert.Equal(t, []string{"svc/.gitignore", "svc/pyvenv.cfg"}, run.names)
+	TidyCopy(dir)
+	w := inCopy(t, r, dir)
+	assert.Equal(t, "work\n", sh(t, w.CopyRoot(), "git -C lib log --format=%s"))
+
+	require.NoError(t, writeFile(filepath.Join(dir, asideDir), nil)) // Nothing can be set aside.
+	assert.Contains(t, edit(t, w, "echo work >.env").warned(), "the copy is kept")
+	TidyCopy(dir)
+	assert.FileExists(t, filepath.Join(w.CopyRoot(), ".env"))
+}
+
+func TestACopyIsNotFilledThroughALink(t *testing.T) {
+	r, dir := repository(t, firstCommit+"; echo 'b filter=lfs' >.gitattributes; mkdir ../outside; echo secret >../outside/b"), t.TempDir()
+	age(t, r)
+	edit(t, inCopy(t, r, dir), ":")
+	TidyCopy(dir)
+	sh(t, r.Root, "rm -r sub; ln -s ../outside sub")
+	assert.NoFileExists(t, filepath.Join(inCopy(t, r, dir).CopyRoot(), "sub", "b"))
 }
 
 func TestACopyStaysWhileItHoldsWhatWasNotKept(t *testing.T) {
@@ -171,7 +198,7 @@ func oldCopy(t *testing.T, r *Repository, dir, script string) (root string) {
 func TestACopyOfTheFirstFormatCarriesOn(t *testing.T) {
 	for _, hasFiles := range []bool{false, true} {
 		t.Run(fmt.Sprint("with its files: ", hasFiles), func(t *testing.T) {
-			r, dir := repository(t, firstCommit+"; echo mine >>a; echo big >big; echo notes >notes; chmod 600 notes; ln -s a link; echo 'notes eol=crlf' >.gitattributes"), t.TempDir()
+			r, dir := repository(t, firstCommit+"; echo mine >>a; chmod 600 a; echo big >big; echo notes >notes; chmod 600 notes; ln -s a link; echo 'notes eol=crlf' >.gitattributes"), t.TempDir()
 			root := oldCopy(t, r, dir, "echo first >>a; rm -r sub; mkdir new; echo x >new/x")
 			left := contents(t, root, false)
 			if !hasFiles {

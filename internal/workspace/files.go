@@ -57,8 +57,7 @@ func (c *Copy) makeFiles(ctx context.Context, root string) error {
 		return err
 	}
 	// git is asked from the workspace, since the copy is not in its place yet.
-	source := &snapshot{openShadow(c.base.shadow.gitDir, c.base.Root), c.base.pack, c.base.listing}
-	if err := source.fetch(ctx, stale); err != nil {
+	if err := c.base.fetch(ctx, c.original, stale); err != nil {
 		return err
 	}
 	for _, name := range stale {
@@ -74,6 +73,7 @@ func (c *Copy) makeFiles(ctx context.Context, root string) error {
 		}
 	}
 	c.restamp(root)
+	c.base.Made = time.Now()
 	return nil
 }
 
@@ -101,19 +101,18 @@ func (c *Copy) makeFile(root, name string, e entry) (isRight bool, _ error) {
 	if e.Kept {
 		return true, c.writeEntry(target, e.Stamp, c.base.pack.Read(e.Span))
 	}
-	workspace := &snapshot{shadow: shadow{git: git{dir: c.base.Root}}, listing: c.base.listing}
-	now, source := workspace.shadow.stamp(name), workspace.shadow.path(name)
+	now, source := c.original.stamp(name), c.original.path(name)
 	// A folder above may have become a link, through which any file could be read.
 	if !now.hasBytes() || now != c.state.Sources[name] && paths.Resolve(filepath.Dir(source)) != filepath.Dir(source) {
 		return false, nil
 	}
-	content, err := workspace.open(name, now)
+	content, err := c.original.open(name, now, c.base.Root)
 	if err != nil {
 		return false, nil
 	}
 	defer content.Close()
 	err = c.writeEntry(target, now, content)
-	return workspace.shadow.stamp(name) == c.state.Sources[name], err
+	return c.original.stamp(name) == c.state.Sources[name], err
 }
 
 // writeEntry makes a file or a link like the one that had the stamp. A file keeps its time, for tools such as make.
@@ -139,7 +138,7 @@ func (c *Copy) writeEntry(target string, like stamp, content io.Reader) error {
 // restamp gives the snapshot the stamps of the files in root. One that could not be made is dropped, or
 // it would read as deleted. One that a run has changed keeps its old stamp, so that it is compared again.
 func (c *Copy) restamp(root string) {
-	made := shadow{git: git{dir: root}}
+	made := openShadow(c.original.gitDir, root)
 	for name, e := range c.base.Entries {
 		if _, changed := c.state.Left[name]; changed {
 			continue

@@ -58,17 +58,3 @@ func rebaseRule(dir, line string) string {
 	}
 	return prefix + strings.TrimPrefix(pattern, "/")
 }
-
-// ignoredNow picks the names that the rules as they are now ignore, and not as they were frozen.
-func (s shadow) ignoredNow(ctx context.Context, names []string) []string {
-	patterns := make([]string, len(names))
-	for i, name := range names {
-		patterns[i] = "./" + name // git would otherwise read a leading colon as the start of a pattern.
-	}
-	// It fails if none is ignored.
-	ignored, _ := s.with("GIT_LITERAL_PATHSPECS=0").list(ctx, patterns, "check-ignore", "-z", "--stdin", "--no-index")
-	for i, pattern := range ignored {
-		ignored[i] = strings.TrimPrefix(pattern, "./")
-	}
-	return ignored
-}

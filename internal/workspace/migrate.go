@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/gob"
 	"errors"
+	"io/fs"
 	"maps"
 	"os"
 	"path/filepath"
@@ -17,6 +18,9 @@ import (
 // oldStateFile is where version 1 of the state folder describes a copy. There, the files as
 // they began and as they were left are two trees in the copy's shadow.
 const oldStateFile = "state.gob"
+
+// gitBits are all that git knows of a mode.
+const gitBits = fs.ModeType | 0o100
 
 type oldState struct {
 	Start struct {
@@ -43,7 +47,8 @@ func migrateCopy(ctx context.Context, dir, root string) (*Copy, error) {
 		return nil, err
 	}
 	c := &Copy{Root: copyRoot(dir, root), dir: dir}
-	c.state.Base = listing{Root: root, Time: time.Unix(0, 0)} // When it was made is not known, so no stamp is trusted.
+	// When it was made is not known, so no stamp is trusted.
+	c.state.Base = listing{Root: root, Time: time.Unix(0, 0), Made: time.Unix(0, 0)}
 	if err := c.openBase(); err != nil {
 		return nil, err
 	}
@@ -66,6 +71,11 @@ func (c *Copy) migrate(ctx context.Context, old oldState) (err error) {
 			return err
 		}
 		for _, name := range slices.Concat(c.base.Entries.names(), end.names()) {
+			if was, is := c.base.Entries[name], end[name]; was.Kept && is.Kept &&
+				(was.Stamp.Mode^is.Stamp.Mode)&gitBits == 0 {
+				is.Stamp.Mode = was.Stamp.Mode // A private file must stay so, though git checked it out.
+				end[name] = is
+			}
 			before, beforeErr := c.base.content(c.base.Entries[name])
 			after, afterErr := c.base.content(end[name])
 			if err := errors.Join(beforeErr, afterErr); err != nil {
@@ -80,7 +90,7 @@ func (c *Copy) migrate(ctx context.Context, old oldState) (err error) {
 	// What the trees lack is as the copy has it, or will be as the workspace has it.
 	holder := c.base.shadow
 	if !c.HasFiles() {
-		holder = openShadow(holder.gitDir, c.base.Root)
+		holder = c.original
 	}
 	scan := &scanner{shadow: holder, found: entries{}}
 	for _, name := range slices.Concat(slices.Collect(maps.Keys(old.Start.Base.Stamps)), c.base.Entries.names()) {
@@ -126,15 +136,15 @@ func (c *Copy) unpackTree(ctx context.Context, tree string) (entries, error) {
 	}
 
 	for _, root := range []string{c.Root, c.base.Root, checkout} {
-		source := &snapshot{shadow: at(root), listing: c.base.listing}
-		x, _ := source.shadow.readIndex(ctx) // A folder that is gone has nothing to give.
+		source := at(root)
+		x, _ := source.readIndex(ctx) // A folder that is gone has nothing to give.
 		for name, e := range all {
 			// Of a filtered file, the tree has only what the filter made.
 			if e.Kept || !e.Stamp.hasBytes() || filtered[name] || root != checkout && x.unchanged[name] == "" {
 				continue
 			}
-			e.Stamp, e.Tracked, e.Kept = source.shadow.stamp(name), true, true
-			content, err := source.open(name, e.Stamp)
+			e.Stamp, e.Tracked, e.Kept = source.stamp(name), true, true
+			content, err := source.open(name, e.Stamp, c.base.Root)
 			if err != nil {
 				return nil, err
 			}

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"path"
 	"slices"
 	"strconv"
 	"strings"
@@ -14,13 +15,13 @@ import (
 	"agy-bridge/internal/changes"
 )
 
-// fetch keeps the bytes of those of names that the snapshot left to git. A file stays unkept if
-// they cannot be had just as they were: if git has lost them, or holds them in a filtered form.
-func (s *snapshot) fetch(ctx context.Context, names []string) error {
+// fetch keeps the bytes of those of names that the snapshot left to git, which it asks through from. A file
+// stays unkept if they cannot be had just as they were: if git has lost them, or holds them in a filtered form.
+func (s *snapshot) fetch(ctx context.Context, from shadow, names []string) error {
 	names = slices.DeleteFunc(slices.Clone(names), func(name string) bool {
 		return s.Entries[name].Object == "" || s.Entries[name].Kept
 	})
-	filtered, err := s.shadow.filtered(ctx, names)
+	filtered, err := from.filtered(ctx, names)
 	if err != nil {
 		return err
 	}
@@ -35,7 +36,7 @@ func (s *snapshot) fetch(ctx context.Context, names []string) error {
 	reader, writer := io.Pipe()
 	defer reader.Close()
 	go func() {
-		writer.CloseWithError(s.shadow.run(ctx, strings.NewReader(ids.String()), writer, "cat-file", "--batch"))
+		writer.CloseWithError(from.run(ctx, strings.NewReader(ids.String()), writer, "cat-file", "--batch"))
 	}()
 
 	objects := bufio.NewReader(reader)
@@ -53,7 +54,7 @@ func (s *snapshot) fetch(ctx context.Context, names []string) error {
 			return fmt.Errorf("git cat-file: %w", err)
 		}
 		blob := io.LimitReader(objects, size)
-		if err := s.keepBlob(ctx, name, blob, size); err != nil {
+		if err := s.keepBlob(ctx, from, name, blob, size); err != nil {
 			return err
 		}
 		_, err = io.Copy(io.Discard, io.MultiReader(blob, io.LimitReader(objects, 1))) // A newline follows.
@@ -65,7 +66,7 @@ func (s *snapshot) fetch(ctx context.Context, names []string) error {
 }
 
 // keepBlob keeps git's object in the form that has the size of the file.
-func (s *snapshot) keepBlob(ctx context.Context, name string, blob io.Reader, size int64) (err error) {
+func (s *snapshot) keepBlob(ctx context.Context, from shadow, name string, blob io.Reader, size int64) (err error) {
 	e := s.Entries[name]
 	if size != e.Stamp.Size {
 		if e.Stamp.Size > maxTrackedBytes || size > maxTrackedBytes {
@@ -78,12 +79,12 @@ func (s *snapshot) keepBlob(ctx context.Context, name string, blob io.Reader, si
 		converted := bytes.NewBuffer(bytes.ReplaceAll(stored, []byte("\n"), []byte("\r\n")))
 		if int64(converted.Len()) != e.Stamp.Size { // An encoding or an $Id$ may have been applied.
 			converted.Reset()
-			_ = s.shadow.stream(ctx, nil, converted, "cat-file", "--filters", "--path="+name, e.Object)
+			_ = from.stream(ctx, nil, converted, "cat-file", "--filters", "--path="+name, e.Object)
 		}
 		blob = converted
 	}
 	var span changes.Span
-	if span, err = s.pack.Add(blob); span.Size == e.Stamp.Size {
+	if span, err = s.pack.Add(blob); err == nil && span.Size == e.Stamp.Size {
 		e.Kept, e.Span = true, span
 		s.Entries[name] = e
 	}
@@ -95,13 +96,22 @@ func (s shadow) filtered(ctx context.Context, names []string) (map[string]bool, 
 	if len(names) == 0 {
 		return nil, nil
 	}
-	fields, err := s.list(ctx, names, "check-attr", "-z", "--stdin", "filter")
-	if err != nil {
-		return nil, err
+	queries := [][]string{{"check-attr", "-z", "--stdin", "filter"}}
+	if slices.ContainsFunc(names, func(name string) bool { return path.Base(name) == ".gitattributes" }) {
+		// The index has the attributes as they were.
+		queries = append(queries, append(slices.Clip(queries[0]), "--cached"))
 	}
 	filtered := map[string]bool{}
-	for answer := range slices.Chunk(fields, 3) {
-		filtered[answer[0]] = answer[2] != "unspecified" && answer[2] != "unset"
+	for _, query := range queries {
+		fields, err := s.list(ctx, names, query...)
+		if err != nil {
+			return nil, err
+		}
+		for answer := range slices.Chunk(fields, 3) {
+			if answer[2] != "unspecified" && answer[2] != "unset" {
+				filtered[answer[0]] = true
+			}
+		}
 	}
 	return filtered, nil
 }

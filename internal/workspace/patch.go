@@ -46,19 +46,26 @@ func (s *snapshot) writePatch(ctx context.Context, patch string, all []change) e
 		}
 		writer.CloseWithError(errors.Join(err, stream.Flush()))
 	}()
-	importing := s.shadow.with("GIT_CONFIG_COUNT=3", // None of this outlives the run, so it need not be small or tidy.
+	// The commits are thrown away at once, so they need not be small or tidy.
+	scratch := filepath.Join(s.shadow.gitDir, "patch")
+	defer os.RemoveAll(scratch)
+	defer os.RemoveAll(filepath.Join(s.shadow.gitDir, "refs", "patch"))
+	if err := os.MkdirAll(scratch, 0o700); err != nil {
+		return err
+	}
+	g := s.shadow.with("GIT_OBJECT_DIRECTORY="+scratch, "GIT_CONFIG_COUNT=3",
 		"GIT_CONFIG_KEY_0=pack.compression", "GIT_CONFIG_VALUE_0=0",
 		"GIT_CONFIG_KEY_1=fastimport.unpackLimit", "GIT_CONFIG_VALUE_1=0",
 		"GIT_CONFIG_KEY_2=core.ignoreCase", "GIT_CONFIG_VALUE_2=false")
-	if err := importing.run(ctx, reader, nil, "fast-import", "--quiet", "--force", "--depth=0"); err != nil {
+	if err := g.run(ctx, reader, nil, "fast-import", "--quiet", "--force", "--depth=0"); err != nil {
 		return err
 	}
 
-	file, err := os.OpenFile(filepath.Join(s.shadow.gitDir, "patch"), os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
+	file, err := os.OpenFile(filepath.Join(scratch, "text"), os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
 	if err != nil {
 		return err
 	}
-	err = s.shadow.stream(ctx, nil, file, "diff-tree", "-r", "--patch", "--binary", "refs/before", "refs/after")
+	err = g.run(ctx, nil, file, "diff-tree", "-r", "--patch", "--binary", "refs/patch/before", "refs/patch/after")
 	if err := errors.Join(err, file.Close()); err != nil {
 		return err
 	}
@@ -69,7 +76,7 @@ var quoteForGit = strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`)
 
 // writeCommit writes one side of the changes, for git fast-import.
 func (s *snapshot) writeCommit(w io.Writer, ref string, all []change, side func(change) changes.Content) error {
-	fmt.Fprintf(w, "commit refs/%s\ncommitter agy-bridge <> 0 +0000\ndata 0\n", ref)
+	fmt.Fprintf(w, "commit refs/patch/%s\ncommitter agy-bridge <> 0 +0000\ndata 0\n", ref)
 	for _, c := range all {
 		if content := side(c); content.HasBytes() {
 			fmt.Fprintf(w, "M %s inline \"%s\"\ndata %d\n", gitMode(content), quoteForGit.Replace(c.Name),

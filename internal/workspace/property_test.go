@@ -141,7 +141,7 @@ func TestLaterWorkIsNeverLost(t *testing.T) {
 			after := contents(t, all, true)
 			v.change(3)
 			mine := contents(t, all, true)
-			report, err := run.set().Undo(t.Context(), false)
+			report, err := run.set().Undo(t.Context(), nil, false)
 			undone := contents(t, all, true)
 			if err != nil {
 				conflicts++

@@ -42,42 +42,39 @@ func (w *Workspace) Report(ctx context.Context, did *Activity, out Outputs) (r R
 
 	written, elsewhere := w.sortByTree(did.Written)
 	tried, _ := w.sortByTree(did.tried)
-	var kept []changes.Group
-	var last comparison
-	complete := true
+	found := map[*snapshot]comparison{}
+	var groups []changes.Group
 	for _, s := range w.snapshots {
-		var err error
-		if last, err = s.compare(ctx, slices.Concat(written[s], tried[s], w.copy.changedBefore())); err != nil {
-			r.addFiles(s.Root, slices.Sorted(slices.Values(written[s])))
+		c, err := s.compare(ctx, slices.Concat(written[s], tried[s], w.copy.changedBefore()))
+		if err != nil {
 			r.warn("the changes in %s cannot be undone or applied, and editedFiles lists only what "+
 				"file tools wrote there: %v", s.Root, err)
-			complete = false
 			continue
 		}
 		if w.copy == nil { // Only the agent can write in a copy.
-			markForeign(last.changes, did, written[s], tried[s], s.Time)
+			markForeign(c.changes, did, written[s], tried[s], s.Time)
 		}
-		patch := out.Patch
-		if s.Root != w.trees[0].Dir {
-			patch = ""
+		found[s], groups = c, append(groups, changes.Group{Pack: s.pack, Files: filesOf(c.changes)})
+	}
+	// If space is short, an undo matters more than a patch.
+	complete := groups != nil && r.keep(out.Changes, w.copy == nil, groups)
+	for _, s := range w.snapshots {
+		switch c, wasCompared := found[s]; {
+		case !wasCompared:
+			r.addFiles(s.Root, written[s])
+		case s.Root == w.trees[0].Dir:
+			complete = r.addTree(ctx, s, c, out.Patch) && complete
+		default:
+			r.addTree(ctx, s, c, "")
 		}
-		complete = r.addTree(ctx, s, last.changes, patch) && complete
-		kept = append(kept, changes.Group{Pack: s.pack, Files: w.filesOf(last.changes)})
 	}
 	r.Files = append(r.Files, elsewhere...)
 	if len(elsewhere) > 0 && len(w.snapshots) > 0 {
 		r.warn("files that were written outside the tracked ones are not in the patch, and cannot be undone: %s",
 			text.List(elsewhere))
 	}
-
-	if kept != nil {
-		if err := changes.Create(out.Changes, kept); err != nil {
-			r.warn("the changes cannot be undone or applied, because they could not be kept: %v", err)
-			complete = false
-		}
-	}
 	if w.copy != nil {
-		r.Warnings = append(r.Warnings, w.copy.conclude(last, complete)...)
+		r.Warnings = append(r.Warnings, w.copy.conclude(found[w.copy.base], complete)...)
 	}
 	return r
 }
@@ -123,10 +120,13 @@ func markForeign(all []change, did *Activity, written, tried []string, start tim
 
 // addTree adds one tree's changes, and writes their patch unless its path is empty. It
 // reports whether all that the run did there is kept.
-func (r *Report) addTree(ctx context.Context, s *snapshot, all []change, patch string) (complete bool) {
+func (r *Report) addTree(ctx context.Context, s *snapshot, found comparison, patch string) (complete bool) {
+	if found.shortfall != nil {
+		r.warn("not all of the changes in %s could be kept: %v", s.Root, found.shortfall)
+	}
 	var own, foreign, unkept []string
 	var kept []change
-	for _, c := range all {
+	for _, c := range found.changes {
 		switch {
 		case c.IsDir():
 		case c.Foreign:
@@ -167,19 +167,30 @@ func (r *Report) addTree(ctx context.Context, s *snapshot, all []change, patch s
 	return unkept == nil && err == nil
 }
 
-// filesOf returns changes as a set takes them.
-func (w *Workspace) filesOf(all []change) (files []changes.File) {
+// keep stores the changes in dir, and reports whether all of them fitted.
+func (r *Report) keep(dir string, inPlace bool, groups []changes.Group) (complete bool) {
+	state := changes.Out
+	if inPlace {
+		state = changes.In
+	}
+	unkept, err := changes.Create(dir, state, groups)
+	if err != nil {
+		r.warn("the changes cannot be undone or applied, because they could not be kept: %v", err)
+	} else if unkept != nil {
+		r.warn("apply and undo leave out files that the state folder had no room for: %s", text.List(unkept))
+	}
+	return err == nil && unkept == nil
+}
+
+func filesOf(all []change) (files []changes.File) {
 	for _, c := range all {
-		if w.copy == nil {
-			c.State = changes.In
-		}
 		files = append(files, c.File)
 	}
 	return files
 }
 
 func (r *Report) addFiles(root string, names []string) {
-	for _, name := range slices.Compact(names) {
+	for _, name := range slices.Compact(slices.Sorted(slices.Values(names))) {
 		r.Files = append(r.Files, filepath.Join(root, name))
 	}
 }

@@ -28,6 +28,8 @@ type entry struct {
 	Stamp stamp
 	// Tracked says that git's index has the path, and Nested that it belongs to a repository inside this one.
 	Tracked, Ignored, Nested bool
+	// Repository is for the folder that has such a repository's .git.
+	Repository bool
 	// Unlisted is for a folder whose own entries are not known.
 	Unlisted bool
 
@@ -57,6 +59,8 @@ type scanner struct {
 	found   entries
 	// ignoredDirs are the ignored folders that have been met, and not yet read.
 	ignoredDirs []string
+	// exactNames has the entries of the folders that lookUp has had to read.
+	exactNames map[string]map[string]bool
 }
 
 // scope is what the files of one folder have in common.
@@ -67,7 +71,7 @@ type scope struct {
 }
 
 func (s *scanner) scan(ctx context.Context) (entries, error) {
-	ignored, err := ignoredNames(ctx, s.shadow.git, "", s.rules)
+	ignored, err := s.ignoredNames(ctx, s.shadow.git, "", s.rules)
 	if err != nil {
 		return nil, err
 	}
@@ -90,11 +94,22 @@ func (s *scanner) scan(ctx context.Context) (entries, error) {
 func byDepth(a, b string) int { return cmp.Compare(strings.Count(a, "/"), strings.Count(b, "/")) }
 
 // ignoredNames asks what g ignores, and puts prefix before each name.
-func ignoredNames(ctx context.Context, g git, prefix, rules string) (map[string]bool, error) {
+func (s *scanner) ignoredNames(ctx context.Context, g git, prefix, rules string) (map[string]bool, error) {
 	names, err := g.list(ctx, nil, "ls-files", "-z", "--others", "--ignored", "--directory", rules)
 	ignored := make(map[string]bool, len(names))
+	inside := map[string]int{}
 	for _, name := range names {
-		ignored[prefix+strings.TrimSuffix(name, "/")] = true
+		name = prefix + strings.TrimSuffix(name, "/")
+		ignored[name] = true
+		inside[path.Dir(name)]++
+	}
+	// git also names a folder that no rule ignores, along with its entries, if all of those are ignored.
+	// To take its word would be to lose a .env because it lies beside a node_modules.
+	for dir, count := range inside {
+		isNew := s.earlier != nil && !s.earlier[dir].Stamp.exists()
+		if count <= maxIgnoredInFolder && !isNew {
+			delete(ignored, dir)
+		}
 	}
 	return ignored, err
 }
@@ -109,15 +124,15 @@ func (s *scanner) readDir(ctx context.Context, dir string, in scope) {
 	has := func(name string) bool {
 		return slices.ContainsFunc(children, func(child fs.FileInfo) bool { return child.Name() == name })
 	}
-	isCache := path.Base(dir) == "__pycache__" || has("CACHEDIR.TAG")
-	in.inCache = in.inCache || isCache
+	in.inCache = in.inCache || isCache(dir, has)
+	isRepository := has(".git") && isRepository(s.shadow.path(dir))
 	switch before := s.earlier[dir]; {
 	case dir == ".":
-	case before.Nested && !in.nested || has(".git") && isRepository(s.shadow.path(dir)):
+	case isRepository || before.Nested && !in.nested:
 		in.nested, in.ignored = true, s.ignoredInRepository(ctx, dir)
-		s.update(dir, func(e *entry) { e.Nested = true })
+		s.update(dir, func(e *entry) { e.Nested, e.Repository = true, isRepository })
 	// Tools make such folders with a rule that ignores them, which the frozen rules lack.
-	case s.earlier != nil && !before.Stamp.exists() && has(".gitignore") && (isCache || has("pyvenv.cfg")):
+	case s.earlier != nil && !before.Stamp.exists() && (isCache(dir, has) || has("pyvenv.cfg")) && s.ignoresItself(dir):
 		s.update(dir, func(e *entry) { e.Ignored, s.ignoredDirs = true, append(s.ignoredDirs, dir) })
 		return
 	}
@@ -152,6 +167,10 @@ func statAll(dir string) ([]fs.FileInfo, error) {
 	}
 	defer file.Close()
 	return file.Readdir(-1)
+}
+
+func (s *scanner) ignoresItself(dir string) bool {
+	return slices.Contains(strings.Fields(string(readRules(s.shadow.path(dir+"/.gitignore")))), "*")
 }
 
 func (s *scanner) skips(name string) bool {
@@ -192,10 +211,10 @@ func isRepository(dir string) bool {
 func (s *scanner) ignoredInRepository(ctx context.Context, dir string) map[string]bool {
 	root := s.shadow.path(dir)
 	own := usersGit(root).with("GIT_CEILING_DIRECTORIES=" + filepath.Dir(root))
-	ignored, err := ignoredNames(ctx, own, dir+"/", "--exclude-standard")
+	ignored, err := s.ignoredNames(ctx, own, dir+"/", "--exclude-standard")
 	if err != nil { // If this fails too, nothing there counts as ignored.
 		bare := openShadow(s.shadow.gitDir, root).with("GIT_INDEX_FILE=" + filepath.Join(s.shadow.gitDir, "no-index"))
-		ignored, _ = ignoredNames(ctx, bare, dir+"/", "--exclude-standard")
+		ignored, _ = s.ignoredNames(ctx, bare, dir+"/", "--exclude-standard")
 	}
 	return ignored
 }
@@ -203,7 +222,7 @@ func (s *scanner) ignoredInRepository(ctx context.Context, dir string) map[strin
 // readIgnoredDir lists all of an ignored folder if that takes at most limit entries, and
 // otherwise none of it. It leaves out caches, and returns how many it listed.
 func (s *scanner) readIgnoredDir(top string, limit int) int {
-	if isCache(s.shadow.path(top)) {
+	if isCacheDir(s.shadow.path(top)) {
 		delete(s.found, top)
 		return 0
 	}
@@ -212,7 +231,7 @@ func (s *scanner) readIgnoredDir(top string, limit int) int {
 		children, err := readSome(s.shadow.path(queue[0]), limit+1)
 		for _, child := range children {
 			name := path.Join(queue[0], child.Name())
-			if s.skips(name) || child.IsDir() && isCache(s.shadow.path(name)) {
+			if s.skips(name) || child.IsDir() && isCacheDir(s.shadow.path(name)) {
 				continue
 			}
 			if names = append(names, name); child.IsDir() {
@@ -232,9 +251,13 @@ func (s *scanner) readIgnoredDir(top string, limit int) int {
 	return len(names)
 }
 
-// isCache reports whether a folder holds only what a tool can make again.
-func isCache(dir string) bool {
-	return filepath.Base(dir) == "__pycache__" || paths.Exists(filepath.Join(dir, "CACHEDIR.TAG"))
+// isCache reports whether a folder holds only what a tool can make again. has looks for an entry of it.
+func isCache(dir string, has func(name string) bool) bool {
+	return filepath.Base(dir) == "__pycache__" || has("CACHEDIR.TAG")
+}
+
+func isCacheDir(dir string) bool {
+	return isCache(dir, func(name string) bool { return paths.Exists(filepath.Join(dir, name)) })
 }
 
 // readSome reads up to n entries of a folder.
@@ -249,35 +272,4 @@ func readSome(dir string, n int) ([]fs.DirEntry, error) {
 		err = nil
 	}
 	return children, err
-}
-
-// lookUp adds name to a scan that did not list it, with the folders above, if it is there to
-// be found. It follows no link.
-func (s *scanner) lookUp(name string) {
-	if _, listed := s.found[name]; listed || name == "." || s.skips(name) {
-		return
-	}
-	dir := path.Dir(name)
-	s.lookUp(dir)
-	if dir != "." && !s.found[dir].Stamp.Mode.IsDir() {
-		return
-	}
-	e := entry{Ignored: true, Nested: s.found[dir].Nested}
-	switch info, err := os.Lstat(s.shadow.path(name)); {
-	case errors.Is(err, fs.ErrNotExist):
-		return
-	case err != nil: // It may well be there still.
-		e.Stamp.Mode = fs.ModeIrregular
-	// Where names ignore case, this is another file, or the scan would have it.
-	case !s.found[dir].Unlisted && !hasExactly(s.shadow.path(dir), path.Base(name)):
-		return
-	default:
-		e.Stamp, e.Unlisted = stampOf(info), info.IsDir()
-	}
-	s.found[name] = e
-}
-
-func hasExactly(dir, name string) bool {
-	children, _ := os.ReadDir(dir) // A folder that cannot be read has none to show.
-	return slices.ContainsFunc(children, func(child fs.DirEntry) bool { return child.Name() == name })
 }

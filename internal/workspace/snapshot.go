@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"maps"
 	"os"
+	"path"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -37,11 +38,16 @@ type snapshot struct {
 // listing is the part of a snapshot that is saved.
 type listing struct {
 	Root string
-	// Time is just before the first file was looked at.
-	Time    time.Time
-	Entries entries
-	Skipped []string
+	// Time is just before the first file was looked at, and Made when the last of them had been made. The
+	// two differ for a copy.
+	Time, Made time.Time
+	Entries    entries
+	Skipped    []string
+	// Private names the files of a copy that an earlier run filled from an ignored one.
+	Private map[string]bool
 }
+
+func (s *snapshot) isOfCopy() bool { return s.shadow.dir != s.Root }
 
 // The files in a snapshot's folder.
 const (
@@ -54,7 +60,8 @@ const (
 
 // list begins a snapshot in dir, with no bytes yet. It leaves out the folders in skipped, and the caller must close it.
 func (r *Repository) list(ctx context.Context, dir string, skipped []string) (_ *snapshot, err error) {
-	s := &snapshot{listing: listing{Root: r.Root, Time: time.Now()}}
+	now := time.Now()
+	s := &snapshot{listing: listing{Root: r.Root, Time: now, Made: now}}
 	for _, folder := range append(slices.Clip(skipped), r.gitDir, r.commonDir) {
 		if name, inside := paths.Relative(r.Root, paths.Resolve(folder)); inside && name != "." {
 			s.Skipped = append(s.Skipped, name)
@@ -78,19 +85,55 @@ func (r *Repository) list(ctx context.Context, dir string, skipped []string) (_ 
 	if err := both.Wait(); err != nil {
 		return nil, err
 	}
-	for _, name := range x.files {
+	s.noteIndex("", x)
+	for _, name := range x.submodules {
+		s.noteSubmodule(ctx, name)
+	}
+	s.pack, err = changes.OpenPack(filepath.Join(dir, packFile))
+	return s, err
+}
+
+// noteIndex takes in what git knows of the files in the folder dir.
+func (s *snapshot) noteIndex(dir string, x index) {
+	for _, file := range x.files {
+		name := path.Join(dir, file)
 		e := s.Entries[name]
 		if !e.Stamp.hasBytes() {
 			continue
 		}
-		e.Tracked, e.Ignored, e.Nested = true, false, false
+		e.Tracked, e.Ignored, e.Nested = true, false, dir != ""
 		if e.Stamp.isOlderThan(s.Time) { // A newer file may have changed since git looked.
-			e.Object = x.unchanged[name]
+			e.Object = x.unchanged[file]
 		}
 		s.Entries[name] = e
 	}
-	s.pack, err = changes.OpenPack(filepath.Join(dir, packFile))
-	return s, err
+}
+
+// noteSubmodule leaves a submodule's unchanged files to git too. Its objects must lie outside
+// it, where they outlast its removal. If this fails, its files are kept like untracked ones.
+func (s *snapshot) noteSubmodule(ctx context.Context, dir string) {
+	if !s.Entries[dir].Repository {
+		return
+	}
+	inner, err := Find(ctx, s.shadow.path(dir))
+	if err != nil || inner.Root != s.shadow.path(dir) || inner.SharedGitDir() == "" {
+		return
+	}
+	gitDir := filepath.Join(s.shadow.gitDir, "submodule")
+	defer os.RemoveAll(gitDir)
+	view, err := inner.newShadow(ctx, gitDir)
+	if err != nil {
+		return
+	}
+	x, err := view.readIndex(ctx)
+	alternates := filepath.Join(s.shadow.gitDir, "objects", "info", "alternates")
+	if err != nil || writeFile(alternates, append(readRules(alternates), filepath.ToSlash(inner.Objects)...)) != nil {
+		return
+	}
+	s.noteIndex(dir, x)
+	for _, name := range x.submodules {
+		s.noteSubmodule(ctx, path.Join(dir, name))
+	}
 }
 
 // takeSnapshot keeps a snapshot in dir, where openSnapshot finds it if this process dies. The caller must close it.
@@ -122,8 +165,8 @@ func openSnapshot(dir string) (_ *snapshot, err error) {
 
 func (s *snapshot) close() { _ = s.pack.Close() } // Each write has been checked.
 
-// keep adds to the pack the files among all that git lacks, as far as the limits allow. It fails
-// only if the pack cannot be written: a file that cannot be read is just not kept.
+// keep adds to the pack the files among all that git lacks, as far as the limits allow. It stops
+// and fails only if the pack cannot be written: a file that cannot be read is just not kept.
 func (s *snapshot) keep(ctx context.Context, all entries) error {
 	var names []string
 	for name, e := range all {
@@ -151,7 +194,7 @@ func (s *snapshot) keep(ctx context.Context, all entries) error {
 		if e.Stamp.Size > *room || e.Ignored && ignored == 0 {
 			continue
 		}
-		source, err := s.open(name, e.Stamp)
+		source, err := s.shadow.open(name, e.Stamp, s.Root)
 		if err != nil {
 			continue
 		}
@@ -168,13 +211,14 @@ func (s *snapshot) keep(ctx context.Context, all entries) error {
 	return nil
 }
 
-// open returns the bytes of a file, or the target of a link. A link into a copy reads as one into the workspace.
-func (s *snapshot) open(name string, found stamp) (io.ReadCloser, error) {
+// open returns the bytes of a file, or the target of a link. A link into a copy reads as
+// one into the workspace at root.
+func (s shadow) open(name string, found stamp, root string) (io.ReadCloser, error) {
 	if found.Mode.Type() != fs.ModeSymlink {
-		return openRegular(s.shadow.path(name))
+		return openRegular(s.path(name))
 	}
-	target, err := os.Readlink(s.shadow.path(name))
-	return io.NopCloser(strings.NewReader(relocate(target, s.shadow.dir, s.Root))), err
+	target, err := os.Readlink(s.path(name))
+	return io.NopCloser(strings.NewReader(relocate(target, s.dir, root))), err
 }
 
 // openRegular opens a file that was regular a moment ago. It does not hang if a pipe has taken its place.

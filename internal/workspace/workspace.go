@@ -122,8 +122,8 @@ func (w *Workspace) Original(path string) string {
 	return path
 }
 
-// InCopy is the reverse of Original, for the paths of an isolated run.
-func (w *Workspace) InCopy(originals []string) (inCopy []string) {
+// PathsInCopy is the reverse of Original, for the paths of an isolated run.
+func (w *Workspace) PathsInCopy(originals []string) (inCopy []string) {
 	for _, path := range originals {
 		inCopy = append(inCopy, relocate(path, w.trees[0].Dir, w.copy.Root))
 	}

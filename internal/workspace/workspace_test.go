@@ -147,18 +147,21 @@ func (f finished) set() *changes.Set {
 	return set
 }
 
+func dirsOf(runs []finished) (dirs []string) {
+	for _, run := range runs {
+		dirs = append(dirs, run.dir)
+	}
+	return dirs
+}
+
 func (f finished) undo() changes.Report {
-	report, err := f.set().Undo(f.t.Context(), false)
+	report, err := f.set().Undo(f.t.Context(), nil, false)
 	require.NoError(f.t, err)
 	return report
 }
 
 func (f finished) apply(others ...finished) changes.Report {
-	var dirs []string
-	for _, other := range others {
-		dirs = append(dirs, other.dir)
-	}
-	report, err := f.set().Apply(f.t.Context(), dirs)
+	report, err := f.set().Apply(f.t.Context(), dirsOf(others))
 	require.NoError(f.t, err)
 	return report
 }
@@ -255,14 +258,47 @@ func TestIgnoredFilesAreProtected(t *testing.T) {
 }
 
 func TestAnIgnoredFileStaysOutOfThePatchWhereverItGoes(t *testing.T) {
-	for _, script := range []string{"cp .env moved; rm .env", "mv .env moved; echo more >>moved"} {
-		r := repository(t, firstCommit)
-		if _, known := birthTime(r.Root); known || strings.HasPrefix(script, "cp") {
-			run := edit(t, inPlace(t, r), script)
-			assert.Equal(t, []string{".env", "moved"}, run.names)
-			assert.Empty(t, run.patch())
+	for _, script := range []string{"cp .env moved", "mv .env moved; echo more >>moved", "sed s/s/S/ .env >sub/.env; rm .env"} {
+		r, dir := repository(t, firstCommit+"; echo /.env | tee .worktreeinclude >.gitignore"), t.TempDir()
+		if _, known := birthTime(r.Root); !known && strings.HasPrefix(script, "mv") {
+			continue
+		}
+		runs := []finished{edit(t, inCopy(t, r, dir), script)}
+		TidyCopy(dir)
+		for _, run := range append(runs, edit(t, inCopy(t, r, dir), ":"), edit(t, inPlace(t, r), script)) {
+			assert.NotEmpty(t, run.names, script)
+			assert.Empty(t, run.patch(), script)
 		}
 	}
+}
+
+func TestAnIgnoredFileBesideALargeFolderIsProtected(t *testing.T) {
+	r := repository(t, firstCommit+"; mkdir -p var/log; echo mine >var/.env; (cd var/log; touch $(seq -f %g.swp 501))")
+	edit(t, inPlace(t, r), "rm var/.env").undo()
+	assert.FileExists(t, filepath.Join(r.Root, "var", ".env"))
+}
+
+func TestAFilterThatTheRunRemovesStillCounts(t *testing.T) {
+	r := repository(t, firstCommit+"; echo 'b filter=f' >.gitattributes; git add -A")
+	age(t, r)
+	assert.Regexp(t, "could not be kept.*: sub/b$", edit(t, inPlace(t, r), ": >.gitattributes; echo c >sub/b").warned())
+}
+
+func TestOtherRepositoriesInside(t *testing.T) {
+	r := repository(t, firstCommit+"; git clone . ../lib; git submodule add ../lib lib; git commit -m lib; git clone . nested")
+	age(t, r)
+	sh(t, r.Root, "git -C lib status")
+	w := inPlace(t, r)
+	assert.Equal(t, []bool{false, true}, []bool{w.snapshots[0].Entries["lib/a"].Kept, w.snapshots[0].Entries["nested/a"].Kept}, "git has a submodule's files")
+	before, run := contents(t, r.Root, false), edit(t, w, "rm -rf lib nested")
+	assert.Regexp(t, `could not be kept.*\.git`, run.warned())
+	run.undo()
+	assert.Equal(t, before, contents(t, r.Root, false))
+}
+
+func TestWhatAnUndoMayHaveLostIsSaid(t *testing.T) {
+	r := repository(t, firstCommit+"; dd if=/dev/zero of=big bs=1 count=1 seek=70000000")
+	assert.Contains(t, edit(t, inPlace(t, r), "head -c 9 big >part; rm big").undo().Warnings[0], "an apply brings those back")
 }
 
 func TestAnIgnoredFileThatCannotBeMergedIsLeftAlone(t *testing.T) {
@@ -283,6 +319,8 @@ func TestWhatWasNotKeptIsLeftAlone(t *testing.T) {
 		"moved":                       {big, "mv big moved", "big, moved"},
 		"copied and deleted":          {big, "cp big moved; rm big", "big, moved"},
 		"moved and cut short":         {big, "mv big moved; dd if=/dev/null of=moved bs=1 seek=5", "big, moved"},
+		"packed":                      {big, "echo small >big.gz; rm big", "big, big.gz"},
+		"a large folder, copied":      {many, "cp -R many.swp copy; rm -r many.swp", "copy/1, .* and 497 more"},
 		"moved over a file":           {big, "mv big sub/b", "big, sub/b"},
 		"out of a large folder":       {many, "mv many.swp/1 moved", "moved"},
 		"a large folder":              {many, "rm -r many.swp", "many.swp"},
@@ -300,7 +338,7 @@ func TestWhatWasNotKeptIsLeftAlone(t *testing.T) {
 			after := contents(t, r.Root, false)
 			assert.Regexp(t, "could not be kept.*: "+c.left+"$", run.warned())
 			assert.Equal(t, 1, strings.Count(run.patch(), "diff --git"))
-			assert.Len(t, run.undo().Warnings, 1)
+			assert.NotEmpty(t, run.undo().Warnings)
 			after["a"] = wanted
 			assert.Equal(t, after, contents(t, r.Root, false))
 		})
