@@ -7,12 +7,10 @@ import (
 	"io"
 	"os"
 
-	"github.com/schollz/progressbar/v3"
 	"github.com/spf13/cobra"
 
 	"agy-bridge/internal/bridge"
 	"agy-bridge/internal/items"
-	"agy-bridge/internal/text"
 )
 
 // eachOptions are the flags of `each`, which asks one question about each line of stdin.
@@ -60,13 +58,13 @@ func (e *eachOptions) run(config bridge.Config, words []string) error {
 
 	return withBridge(config, func(ctx context.Context, b *bridge.Bridge) error {
 		out := &lineWriter{bar: newBar()}
-		request.Stream = &items.Stream{Input: readUntilDone(ctx, os.Stdin), Write: out.write, Total: out.bar.ChangeMax}
+		request.Stream = &items.Stream{Input: readUntilDone(ctx, os.Stdin), Write: out.write, Total: out.bar.setTotal}
 		if earlier != nil {
 			request.Stream.Earlier = readUntilDone(ctx, earlier)
 		}
-		report := &reporter{beforePrint: func() { _ = out.bar.Clear() }}
+		report := &reporter{beforePrint: out.bar.clear}
 		result := b.Call(ctx, request, report.listener())
-		_ = out.bar.Clear()
+		out.bar.clear()
 		if out.err != nil && ctx.Err() == nil {
 			remark("agy-bridge: %v", out.err)
 			return failure
@@ -115,12 +113,12 @@ func readUntilDone(ctx context.Context, r io.Reader) io.Reader {
 // lineWriter prints a job's lines, and counts them.
 type lineWriter struct {
 	err              error // This is why the output could not be written.
-	bar              *progressbar.ProgressBar
+	bar              *bar
 	answered, failed int
 }
 
 func (w *lineWriter) write(ctx context.Context, lines []items.Line) error {
-	_ = w.bar.Clear()
+	w.bar.clear()
 	if w.err = unlessStalled(ctx.Done(), func() error { return writeStdout(jsonLines(lines)) }); w.err != nil {
 		return w.err
 	}
@@ -131,38 +129,6 @@ func (w *lineWriter) write(ctx context.Context, lines []items.Line) error {
 			w.failed++
 		}
 	}
-	_ = w.bar.Add(len(lines))
+	w.bar.add(len(lines))
 	return nil
-}
-
-// newBar returns a bar that shows only on a terminal. It has no end until the number of lines is known.
-func newBar() *progressbar.ProgressBar {
-	visible := isTerminal(os.Stderr) && !isTerminal(os.Stdin)
-	total := -1
-	if visible {
-		total = countLines(os.Stdin)
-	}
-	return progressbar.NewOptions(total,
-		progressbar.OptionSetWriter(os.Stderr),
-		progressbar.OptionSetVisibility(visible),
-		progressbar.OptionShowCount(),
-		progressbar.OptionSetPredictTime(true),
-		progressbar.OptionSetRenderBlankState(true),
-		progressbar.OptionSetSpinnerChangeInterval(0),
-		progressbar.OptionSetWidth(30))
-}
-
-// countLines counts the items in a regular file without moving its position. It gives -1 for a pipe.
-func countLines(file *os.File) (count int) {
-	info, err := file.Stat()
-	start, unseekable := file.Seek(0, io.SeekCurrent)
-	if err != nil || unseekable != nil || !info.Mode().IsRegular() {
-		return -1
-	}
-	lines := text.NewLines(text.Decode(io.NewSectionReader(file, start, info.Size())), items.MaxLineBytes)
-	for ; ; count++ {
-		if _, err := lines.Next(); err != nil && !errors.Is(err, text.ErrTooLong) {
-			return max(count, 1)
-		}
-	}
 }
