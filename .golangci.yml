@@ -1,6 +1,6 @@
 version: "2"
 run:
-  build-tags: [clients, soak, dist]
+  build-tags: [clients, soak, dist, toolchains]
 linters:
   enable:
     - bodyclose

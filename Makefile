@@ -4,7 +4,7 @@ BUILD := -trimpath -buildvcs=auto
 FUZZTIME := 3m
 BENCHCOUNT := 1
 
-.PHONY: build install demo test test-clients test-dist soak fuzz bench generate lint dist
+.PHONY: build install demo test test-clients test-toolchains test-dist soak fuzz bench generate lint dist
 
 build:
 	CGO_ENABLED=0 go build $(BUILD) -o bin/ ./cmd/agy-bridge
@@ -17,6 +17,12 @@ demo:
 
 test:
 	go test $(RACE) -count=1 ./...
+	@go test -count=1 -v -run '^TestWhatACommandCanWrite$$' ./internal/confine | \
+		sed -n 's/.*needs a sandbox: */The tests of a confined check were skipped: /p'
+
+test-toolchains:
+	PATH="$$(dirname "$$(.ci/tool node -p process.execPath)"):$$PATH" \
+		go test -tags toolchains -count=1 -run '^TestToolchains' ./cmd/agy-bridge
 
 test-clients:
 	.ci/tool npm install --prefix .tools/clients --ignore-scripts --no-audit --no-fund --save-exact \
@@ -44,7 +50,7 @@ lint:
 	@unformatted=$$(gofmt -l cmd internal schemas); test -z "$$unformatted" || { echo "run gofmt on $$unformatted"; exit 1; }
 	go mod tidy -diff
 	for os in linux darwin windows; do \
-		GOOS=$$os go vet -tags clients,dist,soak ./... && GOOS=$$os .ci/tool golangci-lint run || exit 1; \
+		GOOS=$$os go vet -tags clients,dist,soak,toolchains ./... && GOOS=$$os .ci/tool golangci-lint run || exit 1; \
 	done
 	.ci/tool actionlint
 

@@ -21,7 +21,7 @@ jobs:
           go-version: "1.26"
           check-latest: true
       - uses: mamba-org/setup-micromamba@v2
-      - name: Let Codex's sandbox use namespaces
+      - name: Let the sandboxes use namespaces
         run: sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0
       - run: .ci/run
 

@@ -233,7 +233,7 @@ func BenchmarkEach(b *testing.B) {
 // BenchmarkRepository edits one file in a repository of small files, and compares that with `git status`.
 func BenchmarkRepository(b *testing.B) {
 	for _, files := range []int{2000, 20_000} {
-		m := newMachine(b)
+		m := newMachine(b).needsSandbox()
 		w := m.repository()
 		for i := range files {
 			m.write(inside(w, fmt.Sprintf("d%d/f%d.txt", i%100, i)), strings.Repeat(fmt.Sprintln("line", i), 100))
@@ -248,7 +248,7 @@ func BenchmarkRepository(b *testing.B) {
 				m.git(w, "status", "--short")
 			}
 		})
-		for name, more := range map[string]args{"edit": {}, "isolate": {"isolate": true}, "review": {"diff": "HEAD", "readOnly": true}} {
+		for name, more := range map[string]args{"edit": {}, "check": {"check": "true", "protect": []string{"d1"}}, "isolate": {"isolate": true}, "review": {"diff": "HEAD", "readOnly": true}} {
 			b.Run(fmt.Sprintf("files=%d/%s", files, name), func(b *testing.B) {
 				server := dial(b, m, "--idle=0")
 				defer server.close()

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
+	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -94,6 +95,8 @@ func TestExamplesRun(t *testing.T) {
 	w := m.repository()
 	m.write(inside(w, "page.go"), strings.Repeat("a line\n", 20))
 	m.write(inside(w, "types/yes-or-no.json"), `{"type":"boolean"}`)
+	require.NoError(t, os.Chmod(m.write(filepath.Join(m.home, "bin", "go"), "#!/bin/sh\n"), 0o700)) // Every check passes.
+	m.env[0] += string(filepath.ListSeparator) + filepath.Join(m.home, "bin")
 	c := m.serve("--max-repairs=0", "--idle=0")
 	paths, err := filepath.Glob("../../docs/*.md")
 	require.NoError(t, err)
@@ -121,6 +124,9 @@ func TestExamplesRun(t *testing.T) {
 		local := strings.NewReplacer("/repo", filepath.ToSlash(string(w)), "RUN", lastRun).Replace(example[1])
 		require.NoError(t, json.Unmarshal([]byte(local), &arguments))
 
+		if arguments["check"] != nil {
+			arguments["sandbox"] = false // The machine need not have one.
+		}
 		got := c.call(arguments)
 		calls, lastRun = calls+1, cmp.Or(got.RunID, lastRun)
 		if got.Status == runs.Running {

@@ -26,12 +26,12 @@ import (
 
 // options are the operator's flags. Every command takes them.
 type options struct {
-	flags                    *pflag.FlagSet
-	config                   bridge.Config
-	agy                      agy.Options
-	codex                    agent.Options
-	backends, roots, keepEnv []string
-	logLevel                 slog.Level
+	flags                               *pflag.FlagSet
+	config                              bridge.Config
+	agy                                 agy.Options
+	codex                               agent.Options
+	backends, roots, keepEnv, checkRead []string
+	logLevel                            slog.Level
 }
 
 func (o *options) register(flags *pflag.FlagSet) {
@@ -57,6 +57,7 @@ func (o *options) register(flags *pflag.FlagSet) {
 	flags.BoolVar(&o.agy.AllowWorkspaceHooks, "allow-workspace-hooks", false,
 		"allow workspaces with hooks or MCP servers for agy")
 	flags.StringSliceVar(&o.keepEnv, "keep-env", nil, "pass the withheld variable `name` to the agent (repeatable)")
+	flags.StringArrayVar(&o.checkRead, "check-read", nil, "let a confined check read `path` too (repeatable)")
 	flags.StringVar(&c.StateDir, "state-dir", "", "keep run records in `dir` (default: the system's place for state)")
 	flags.Var((*duration)(&c.KeepRuns), "keep-runs", "how long a run's record lasts")
 	flags.TextVar(&o.logLevel, "log-level", slog.LevelInfo, "`level`: debug, info, warn or error")
@@ -168,6 +169,16 @@ func (o *options) check() error {
 			c.Roots = append(c.Roots, resolved)
 		}
 	}
+	for _, path := range filepath.SplitList(strings.Join(o.checkRead, string(filepath.ListSeparator))) {
+		if _, err := os.Stat(path); err != nil {
+			return bad("check-read", "%v", err)
+		}
+		if path, err = filepath.Abs(path); err != nil {
+			return bad("check-read", "%v", err)
+		}
+		c.CheckRead = append(c.CheckRead, path)
+	}
+	c.KeepEnv = o.keepEnv
 	return agy.CheckFlags(o.agy.Flags)
 }
 

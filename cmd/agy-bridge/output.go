@@ -125,6 +125,9 @@ func (r *reporter) conclude(result runs.Result) error {
 	for _, warning := range result.Warnings {
 		r.warn(warning)
 	}
+	if check := result.Check; check != nil && (check.ExitCode == nil || *check.ExitCode != 0) && check.Output != "" {
+		remark("the check's output:%s", setOff(check.Output))
+	}
 	if result.Error != nil {
 		return explain(result.Error)
 	}
@@ -132,6 +135,12 @@ func (r *reporter) conclude(result runs.Result) error {
 		r.warn("the agent was refused " + action)
 	}
 	return nil
+}
+
+// setOff puts each line of untrusted text on a new line after a bar, so that it can pose
+// neither as our own words nor as a command to a CI runner.
+func setOff(s string) string {
+	return strings.ReplaceAll("\n"+text.Printable(strings.TrimRight(s, "\r\n")), "\n", "\n    | ")
 }
 
 // explain prints an error, and returns its exit status.
@@ -152,6 +161,8 @@ func explain(cause error) error {
 var flagOf = map[string]string{
 	"addDirs":        "--add-dir",
 	"agent":          "--agent",
+	"check":          "--check",
+	"protect":        "--protect",
 	"conversationId": "--conversation-id",
 	"cwd":            "--cwd",
 	"diff":           "--diff",

@@ -56,7 +56,7 @@ func TestWhatIsAdvertised(t *testing.T) {
 
 	input, err := json.Marshal(tools.Tools[0].InputSchema)
 	require.NoError(t, err)
-	assert.Less(t, len(input)+len(tools.Tools[0].Description)+len(c.InitializeResult().Instructions), 4900, "that is about 1,400 tokens, at 3.5 bytes each")
+	assert.Less(t, len(input)+len(tools.Tools[0].Description)+len(c.InitializeResult().Instructions), 6300, "that is about 1,800 tokens, at 3.5 bytes each")
 	assert.Contains(t, c.InitializeResult().Instructions[:250], "jsonSchema", "Codex shows no more at first")
 
 	prompt, err := c.GetPrompt(t.Context(), &mcp.GetPromptParams{Name: "review", Arguments: map[string]string{"target": "main...topic"}})

@@ -40,6 +40,7 @@ func runCommand(o *options) *cobra.Command {
 Progress and errors go to stderr. The exit status is 0 on success, 1 on failure
 and 2 on misuse.`,
 		Example: `  agy-bridge run "Is this project tested?" --schema '{"type":"boolean"}'
+  agy-bridge run "Mend the parser" --check "go test ./..." --protect "*_test.go"
   agy-bridge run --isolate "Make the flaky test in cache_test.go reliable"`,
 		Args: maxArgs(1),
 		RunE: o.action(r.run),
@@ -50,6 +51,8 @@ and 2 on misuse.`,
 	r.addDisplay(flags)
 	flags.BoolVar(&r.readOnly, "read-only", false, "forbid edits")
 	flags.BoolVar(&r.isolate, "isolate", false, "work in a private copy, whose edits wait for agy-bridge apply")
+	flags.StringVar(&r.request.Check, "check", "", "succeed only if this `command` passes after the edits")
+	flags.StringArrayVar(&r.request.Protect, "protect", nil, "forbid changes to what `pattern` matches (repeatable)")
 	flags.StringVar(&r.request.Diff, "diff", "", "show the agent the change that `revision` names")
 	for _, name := range []string{"conversation-id", "conversation"} { // These are the tool's name for it, and agy's.
 		flags.StringVar(&r.request.ConversationID, name, "", "continue the conversation with this `id`")
@@ -73,6 +76,9 @@ func (r *runOptions) run(config bridge.Config, words []string) error {
 	}
 	if r.flags.Changed("diff") && r.request.Diff == "" {
 		return errors.New("--diff needs a revision, such as HEAD")
+	}
+	if r.flags.Changed("check") && r.request.Check == "" { // It is most likely an unset variable.
+		return errors.New("--check needs a command")
 	}
 	r.request.Prompt = strings.Join(words, "")
 	request, err := r.build()

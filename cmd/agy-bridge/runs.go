@@ -111,8 +111,7 @@ func (r *runsOptions) showLog(ctx context.Context, b *bridge.Bridge, id string) 
 	return nil
 }
 
-// describeEntry writes an entry for a person. What the agent wrote is made printable, and
-// set off by a bar, so that it can pose neither as an entry nor as a command to a CI runner.
+// describeEntry writes an entry for a person.
 func describeEntry(e runs.LogEntry) string {
 	heading := []string{e.Time.Local().Format(time.TimeOnly)}
 	if e.Part > 0 {
@@ -125,17 +124,13 @@ func describeEntry(e runs.LogEntry) string {
 	if e.Tokens > 0 {
 		heading = append(heading, fmt.Sprintf("(%d tokens)", e.Tokens))
 	}
-	var out strings.Builder
-	out.WriteString(text.Line(strings.Join(heading, " "), 300))
+	line := text.Line(strings.Join(heading, " "), 300)
 	body := slices.DeleteFunc([]string{e.Target, e.Error, e.Text}, func(part string) bool { return part == "" })
-	lines := strings.Split(text.Printable(strings.TrimRight(strings.Join(body, "\n"), "\n")), "\n")
-	if len(lines) == 1 {
-		return strings.TrimSpace(out.String() + " " + lines[0])
+	shown := strings.TrimRight(strings.Join(body, "\n"), "\n")
+	if !strings.Contains(shown, "\n") {
+		return strings.TrimSpace(line + " " + text.Printable(shown))
 	}
-	for _, line := range lines {
-		out.WriteString("\n    | " + line)
-	}
-	return out.String()
+	return line + setOff(shown)
 }
 
 func (r *runsOptions) list(b *bridge.Bridge) error {

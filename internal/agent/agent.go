@@ -22,9 +22,8 @@ type Backend interface {
 	Program(ctx context.Context) (string, error)
 	// Check says why the agent may not be given a message under spec, as things stand now.
 	Check(spec Spec) error
-	// Denied returns a test for the files that the user has forbidden the agent to read,
-	// when it works in dirs. The bridge must not hand it those either.
-	Denied(dirs []string) (func(path string) bool, error)
+	// Rules returns what the agent's settings say of files, when it works in dirs.
+	Rules(dirs []string) (Rules, error)
 	// Start starts the agent, and sends it nothing. The caller must Close the session.
 	Start(ctx context.Context, spec Spec) (Session, error)
 	// Diagnose checks the set-up, and spends no quota.
@@ -46,6 +45,16 @@ type Session interface {
 	// Close gives the agent a moment to exit, less if ctx ends, and returns when
 	// all of its processes are gone.
 	Close(ctx context.Context)
+}
+
+// Rules are the limits on files that the bridge must keep to as the agent does.
+type Rules struct {
+	// Denies picks the files that the user has forbidden the agent to read. The bridge must not hand it those either.
+	Denies func(path string) bool
+	// Secrets lists those that exist now, and the agent's own sign-in if that is not among its settings.
+	Secrets func() []string
+	// HookFolders are where the agent would load programs from, to run them on the host. They need not exist.
+	HookFolders []string
 }
 
 // Traits are the fixed facts about a back end.

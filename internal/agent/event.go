@@ -13,9 +13,9 @@ type Event struct {
 
 	// Text is the status, the warning, the message, or the conversation's id.
 	Text string
-	// Tool is set for ToolStarted and ToolEnded.
+	// Tool is set for the start and the end of a tool or a check.
 	Tool ToolCall
-	// Output is the head and tail of what the tool gave, for ToolEnded. Only the log keeps it.
+	// Output is the head and tail of what that gave, at its end.
 	Output string
 	// Turn is set for Replied.
 	Turn *Turn
@@ -38,6 +38,9 @@ const (
 	// ToolStarted and ToolEnded give a tool call as it stands at those moments.
 	ToolStarted EventKind = "tool_started"
 	ToolEnded   EventKind = "tool_ended"
+	// CheckStarted and CheckEnded are for the bridge's own run of `check`, whose command is the Tool's target.
+	CheckStarted EventKind = "check_started"
+	CheckEnded   EventKind = "check_ended"
 	// Replied ends a turn. Its tool calls are the last word, where earlier events differ.
 	Replied EventKind = "reply"
 )

@@ -2,7 +2,6 @@ package agent
 
 import (
 	"path/filepath"
-	"regexp"
 	"strings"
 
 	"agy-bridge/internal/paths"
@@ -21,8 +20,6 @@ func (r Relocation) Apply(env, own []string) []string {
 	if r.From == "" {
 		return env
 	}
-	// This finds the folder inside a longer text, such as a compiler's flags.
-	inText := regexp.MustCompile(`(^|[^\w./-]|-[IL]|//+)` + regexp.QuoteMeta(r.From) + `($|[/\\:;,\s"'])`)
 	relocated := make([]string, len(env))
 	for i, entry := range env {
 		name, value, _ := strings.Cut(entry, "=")
@@ -32,21 +29,17 @@ func (r Relocation) Apply(env, own []string) []string {
 		}
 		parts := strings.Split(value, string(filepath.ListSeparator))
 		for j, part := range parts {
-			parts[j] = r.relocate(part, inText)
+			parts[j] = r.relocate(part)
 		}
 		relocated[i] = name + "=" + strings.Join(parts, string(filepath.ListSeparator))
 	}
 	return relocated
 }
 
-func (r Relocation) relocate(part string, inText *regexp.Regexp) string {
-	if at := inText.FindStringSubmatchIndex(part); at != nil {
-		before, after := part[:at[3]], part[at[4]:]
-		rest := strings.IndexAny(after+" ", ";, \"'") // Another path may start there.
-		return before + r.To + after[:rest] + r.relocate(after[rest:], inText)
-	}
-	if !filepath.IsAbs(part) || strings.HasPrefix(part, "//") { // The second is a URL's host, after its colon.
-		return part
+func (r Relocation) relocate(part string) string {
+	// A part that starts with two slashes is a URL's host, after its colon.
+	if moved := r.InText(part); moved != part || !filepath.IsAbs(part) || strings.HasPrefix(part, "//") {
+		return moved
 	}
 	// It may get there by way of a link.
 	if name, inside := paths.Relative(r.From, paths.Resolve(part)); inside {
@@ -54,3 +47,28 @@ func (r Relocation) relocate(part string, inText *regexp.Regexp) string {
 	}
 	return part
 }
+
+// InText changes the paths in a text, such as a compiler's flags or its output.
+func (r Relocation) InText(s string) string {
+	if r.From == "" {
+		return s
+	}
+	var moved strings.Builder
+	for {
+		before, after, found := strings.Cut(s, r.From)
+		if moved.WriteString(before); !found {
+			return moved.String()
+		}
+		if endsBeforePath().MatchString(before[max(0, len(before)-2):]) && !goesOnWithName().MatchString(after) {
+			moved.WriteString(r.To)
+		} else {
+			moved.WriteString(r.From)
+		}
+		s = after
+	}
+}
+
+var (
+	endsBeforePath = Pattern(`(^|[^\w./-]|-[IL]|//)$`)
+	goesOnWithName = Pattern(`^\.?[\w-]`)
+)

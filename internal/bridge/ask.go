@@ -9,6 +9,8 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"agy-bridge/internal/agent"
+	"agy-bridge/internal/check"
+	"agy-bridge/internal/confine"
 	"agy-bridge/internal/fault"
 	"agy-bridge/internal/review"
 	"agy-bridge/internal/runs"
@@ -17,26 +19,40 @@ import (
 	"agy-bridge/internal/workspace"
 )
 
+// question is what a call with one question has made ready before its turn came.
+type question struct {
+	input input
+	// sandbox is nil if there is no check.
+	sandbox *confine.Sandbox
+	next    *handover
+}
+
 // ask is the job of a call with one question: it has the agent answer, and reports what changed.
-func ask(ctx context.Context, p *plan, in input, run *runs.Run, runner *task.Runner) (runs.Outcome, error) {
-	w, err := openWorkspace(ctx, p, run)
+func ask(ctx context.Context, p *plan, q question, run *runs.Run, runner *task.Runner) (runs.Outcome, error) {
+	w, err := openWorkspace(ctx, p, q.sandbox, run)
 	if err != nil {
 		return runs.Outcome{}, err
 	}
 	defer w.Close()
-	var did workspace.Activity
-	emit := runner.Emit
+	in, tree, emit := q.input, &check.Tree{Workspace: w}, runner.Emit
 	runner.Emit = func(e agent.Event) {
-		did.Observe(e)
+		tree.Observe(e)
 		emit(e)
 	}
+	proof := newProof(p, q.sandbox, tree, run, runner.Emit)
+
 	t := task.Task{Spec: p.spec, Message: in.message}
-	t.Prepare = func(ctx context.Context) error { return snapshot(ctx, p, w, run) }
+	t.Prepare = func(ctx context.Context) error {
+		if err := snapshot(ctx, p, w, run); err != nil {
+			return err
+		}
+		return proof.begin(ctx, run, q.next)
+	}
 	t.Spec.Dirs, t.Spec.Readable = w.Dirs, slices.Concat(p.spec.Readable, in.readable())
 	if p.isolate {
 		t.Spec.Relocation = agent.Relocation{From: p.next.Root, To: w.CopyRoot()}
 	}
-	t.Message.Text = text.Paragraphs(t.Message.Text, describeRoot(p, w))
+	t.Message.Text = text.Paragraphs(append([]string{t.Message.Text, describeRoot(p, w)}, proof.notes()...)...)
 	t.SingleUse = p.isolate || in.attachment != "" // The files that the agent was given go with the run.
 
 	// With the diff in its message, an agent that only judges has what it needs even if its tools fail.
@@ -53,6 +69,7 @@ func ask(ctx context.Context, p *plan, in input, run *runs.Run, runner *task.Run
 		}
 	}
 	t.Conditions = append(t.Conditions, answer.Check, in.wasRead)
+	t.Conditions = append(t.Conditions, proof.conditions()...)
 
 	run.Begin("starting " + p.backend.Traits().Name)
 	turns, err := runner.Run(ctx, t)
@@ -63,7 +80,8 @@ func ask(ctx context.Context, p *plan, in input, run *runs.Run, runner *task.Run
 	if failed := task.FailedEdits(tools); failed != nil && p.mayEdit() {
 		run.Warn("an edit failed, and no later one is known to have made it good: " + text.List(failed))
 	}
-	report := w.Report(ctx, &did, outputs(run.Claim))
+	proof.end(ctx, err, p, run, q.next)
+	report := w.Report(ctx, &tree.Activity, outputs(run.Claim))
 	run.Warn(report.Warnings...)
 
 	outcome := runs.Outcome{EditedFiles: report.Files, Patch: report.Patch}
@@ -91,13 +109,15 @@ func snapshot(ctx context.Context, p *plan, w *workspace.Workspace, run *runs.Ru
 
 // openWorkspace returns where the agent is to work. For an isolated call it makes the
 // copy, or carries on from its conversation's.
-func openWorkspace(ctx context.Context, p *plan, run *runs.Run) (*workspace.Workspace, error) {
+func openWorkspace(
+	ctx context.Context, p *plan, sandbox *confine.Sandbox, run *runs.Run,
+) (*workspace.Workspace, error) {
 	if !p.isolate {
 		return workspace.InPlace(p.spec.Dirs, p.editedTrees()), nil
 	}
 	run.Describe(func(s *runs.Summary) { s.Copy, s.Root = p.next.Copy, p.next.Root })
 	run.Begin("copying the working files")
-	w, err := makeCopy(ctx, p, run)
+	w, err := makeCopy(ctx, p, sandbox, run)
 	if ctx.Err() != nil && err != nil {
 		return nil, ctx.Err()
 	}
@@ -110,17 +130,21 @@ func openWorkspace(ctx context.Context, p *plan, run *runs.Run) (*workspace.Work
 	return w, nil
 }
 
-func makeCopy(ctx context.Context, p *plan, run *runs.Run) (*workspace.Workspace, error) {
+func makeCopy(ctx context.Context, p *plan, sandbox *confine.Sandbox, run *runs.Run) (*workspace.Workspace, error) {
 	dir, err := run.TakeCopy(p.next.Copy)
 	if err != nil {
 		return nil, err
 	}
-	made, err := p.trees[0].Repository.Isolate(ctx, dir, p.stateDir, p.denied)
+	made, err := p.trees[0].Repository.Isolate(ctx, dir, p.stateDir, p.rules.Denies)
 	if err != nil {
 		return nil, err
 	}
 	w := workspace.InCopy(made, p.spec.Dirs[0])
-	if err := os.MkdirAll(w.Dirs[0], 0o700); err != nil { // It may have been made since the copy was.
+	err = os.MkdirAll(w.Dirs[0], 0o700) // It may have been made since the copy was.
+	if err == nil && sandbox != nil {
+		err = w.CopyDependencies(ctx, sandbox.CanMount(), p.rules.Denies)
+	}
+	if err != nil {
 		w.Close()
 		return nil, err
 	}
@@ -133,7 +157,7 @@ func describeRoot(p *plan, w *workspace.Workspace) string {
 	case p.isolate:
 		return fmt.Sprintf("You work in %s, a private copy of the repository %s. "+
 			"Use the copy for any path in that repository. It lacks the files that git ignores, "+
-			"unless .worktreeinclude lists them.", w.CopyRoot(), p.next.Root)
+			"unless .worktreeinclude lists them or a check needs them.", w.CopyRoot(), p.next.Root)
 	case p.request.Diff != "":
 		return "The repository's root is " + p.trees[0].Dir
 	default:

@@ -35,6 +35,8 @@ type Config struct {
 	Roots          []string
 	RequireSandbox bool
 	ReadOnly       bool
+	// CheckRead are paths that a confined check may read, and KeepEnv names secrets that it gets as the agent does.
+	CheckRead, KeepEnv []string
 	// ForUser says that the caller is the user, at a command line. jsonSchemaFile may then name
 	// any file, and a copy's changes may be applied anywhere.
 	ForUser bool

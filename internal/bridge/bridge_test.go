@@ -24,14 +24,14 @@ type fake struct {
 	closed int
 }
 
-func (*fake) Traits() agent.Traits                       { return agent.Traits{Name: "agy", MaxMessageBytes: 10_000} }
-func (*fake) Program(context.Context) (string, error)    { return "/no/such/program", nil }
-func (*fake) Check(agent.Spec) error                     { return nil }
-func (*fake) Denied([]string) (func(string) bool, error) { return nil, nil }
-func (*fake) Diagnose(context.Context) agent.Report      { return nil }
-func (*fake) Starting() bool                             { return false }
-func (*fake) Idle(context.Context) bool                  { return false }
-func (f *fake) Close(context.Context)                    { f.closed++ }
+func (*fake) Traits() agent.Traits                    { return agent.Traits{Name: "agy", MaxMessageBytes: 10_000} }
+func (*fake) Program(context.Context) (string, error) { return "/no/such/program", nil }
+func (*fake) Check(agent.Spec) error                  { return nil }
+func (*fake) Rules([]string) (agent.Rules, error)     { return agent.Rules{}, nil }
+func (*fake) Diagnose(context.Context) agent.Report   { return nil }
+func (*fake) Starting() bool                          { return false }
+func (*fake) Idle(context.Context) bool               { return false }
+func (f *fake) Close(context.Context)                 { f.closed++ }
 
 func (f *fake) Start(context.Context, agent.Spec) (agent.Session, error) { return f, nil }
 

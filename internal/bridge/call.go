@@ -111,8 +111,12 @@ func (b *Bridge) work(ctx context.Context, run *runs.Run, locks *runs.Locks, r R
 		runner.Slot = locks.WaitForPartSlot
 		return askItems(ctx, p, run, runner, b.config.ItemsPerTurn)
 	}
-	// The input is gathered before the run begins, so that a bad one is a refused call.
+	// These come before the run begins, so that a bad input or a missing sandbox is a refused call.
 	in, err := gatherInput(ctx, p, run)
+	if err != nil {
+		return runs.Outcome{}, err
+	}
+	sandbox, err := openSandbox(ctx, p, run)
 	if err != nil {
 		return runs.Outcome{}, err
 	}
@@ -127,8 +131,18 @@ func (b *Bridge) work(ctx context.Context, run *runs.Run, locks *runs.Locks, r R
 	// A spare is an agent started ahead of need, and a command could plant a hook for it to load.
 	spares := b.pool.Shield(p.editedDirs())
 	defer spares.Lift()
-	runner.Emit = observe(p, run, locks, spares)
-	return ask(ctx, p, in, run, runner)
+	next := &handover{Conversation: p.next, lastModel: p.last.Model, run: run, locks: locks}
+	runner.Emit = func(e agent.Event) {
+		next.observe(e)
+		if e.Kind == agent.Sent {
+			run.SetStatus("%s is working", p.backend.Traits().Name)
+		}
+		if e.Kind == agent.CheckStarted || e.Kind == agent.ToolStarted && e.Tool.Kind == agent.Command {
+			spares.Raise()
+		}
+		run.Emit(e)
+	}
+	return ask(ctx, p, question{in, sandbox, next}, run, runner)
 }
 
 // runner connects a run's tasks to the back end and the pool.
@@ -146,32 +160,5 @@ func (b *Bridge) runner(p *plan, run *runs.Run) *task.Runner {
 		Keep: func(session agent.Session, spec agent.Spec) bool {
 			return b.pool.Keep(agent.Launch{Backend: p.backend, Spec: spec}, run.ID, session)
 		},
-	}
-}
-
-// observe takes the steps of a call that hang on an event of its one conversation, and passes each event to the run.
-func observe(p *plan, run *runs.Run, locks *runs.Locks, spares *agent.Shield) agent.Observer {
-	save := func(id string, next runs.Conversation) {
-		if err := run.SaveConversation(id, next); err != nil {
-			run.Warn("a follow-up through another server will not inherit this call's options: " + err.Error())
-		}
-	}
-	var conversation string // It is empty until a message has been sent.
-	return func(e agent.Event) {
-		switch {
-		case e.Kind == agent.Sent: // The conversation is this call's from now on, before anyone can learn its id.
-			conversation = e.Text
-			locks.TakeNewConversation(conversation)
-			save(conversation, p.next)
-			run.SetStatus("%s is working", p.backend.Traits().Name)
-		case e.Kind == agent.ToolStarted && e.Tool.Kind == agent.Command:
-			spares.Raise()
-		case e.Kind == agent.Replied && conversation != "" && fault.CodeOf(e.Turn.Err) == fault.InvalidArgument:
-			// An agent may refuse a model only once it has the message, and that model must not stick.
-			next := p.next
-			next.Model = p.last.Model
-			save(conversation, next)
-		}
-		run.Emit(e)
 	}
 }

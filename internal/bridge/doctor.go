@@ -8,6 +8,7 @@ import (
 	"sync"
 
 	"agy-bridge/internal/agent"
+	"agy-bridge/internal/confine"
 	"agy-bridge/internal/fault"
 )
 
@@ -45,8 +46,13 @@ func (b *Bridge) Doctor(ctx context.Context) (report agent.Report) {
 		report = report.Add(agent.Fine, "state", store.Dir(), "")
 	}
 	if _, err := agent.LookPath("git"); err != nil {
-		report = report.Add(agent.Caution, "git", "without git there is no patch, isolate or diff: "+err.Error(),
+		report = report.Add(agent.Caution, "git", "without git there is no undo, isolate or diff: "+err.Error(),
 			"Install git.")
+	}
+	if err := tryConfinement(ctx); err != nil {
+		report = report.AddError(agent.Caution, "check", unconfinable(err))
+	} else {
+		report = report.Add(agent.Fine, "check", "a check runs confined", "")
 	}
 	if err := b.guardHere(ctx); err != nil {
 		refused := fault.From(err)
@@ -75,6 +81,16 @@ func (b *Bridge) guardHere(ctx context.Context) error {
 		spec.Access = agent.ReadOnly
 	}
 	return b.config.guard(b.config.Backends[0], spec.Dirs, false)(ctx, spec)
+}
+
+func tryConfinement(ctx context.Context) error {
+	scratch, err := os.MkdirTemp("", "agy-bridge-doctor-")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(scratch)
+	_, err = confine.Open(ctx, confine.Policy{Dir: "/", Scratch: scratch})
+	return err
 }
 
 func tryTemporaryFolder() error {

@@ -20,6 +20,9 @@ func (c *Config) checkAccess(r Request) error {
 		return notAllowed("this server is --read-only, which rules out `readOnly: false`, `sandbox: false`, " +
 			"`mode` and `isolate`").
 			WithHint("Try again without them, and make any edits yourself.")
+	case c.ReadOnly && (r.Check != "" || len(r.Protect) > 0):
+		return notAllowed("this server is --read-only, which rules out `check` and `protect`").
+			WithHint("Try again without them, and make any edits yourself.")
 	case c.RequireSandbox && isFalse(r.Sandbox):
 		return notAllowed("`sandbox: false` is ruled out, unless the operator passes --require-sandbox=false").
 			WithHint("Try again without it, and run what needs more access yourself.")

@@ -37,7 +37,7 @@ func gatherInput(ctx context.Context, p *plan, run *runs.Run) (in input, err err
 	r := p.request
 	var change string
 	if r.Diff != "" {
-		in.diff, err = p.trees[0].Repository.Diff(ctx, r.Diff, filepath.Join(run.Scratch(), "diff"), p.denied)
+		in.diff, err = p.trees[0].Repository.Diff(ctx, r.Diff, filepath.Join(run.Scratch(), "diff"), p.rules.Denies)
 		if err != nil {
 			return in, diffError(ctx, r.Diff, err)
 		}

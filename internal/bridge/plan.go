@@ -9,8 +9,10 @@ import (
 
 	"agy-bridge/internal/agent"
 	"agy-bridge/internal/answer"
+	"agy-bridge/internal/confine"
 	"agy-bridge/internal/fault"
 	"agy-bridge/internal/paths"
+	"agy-bridge/internal/pattern"
 	"agy-bridge/internal/review"
 	"agy-bridge/internal/runs"
 	"agy-bridge/internal/workspace"
@@ -30,9 +32,12 @@ type plan struct {
 	// stateDir is no part of any of them, wherever it lies.
 	stateDir string
 
-	// guard is for task.Runner, and denied picks the files that the agent must not be shown.
-	guard  func(context.Context, agent.Spec) error
-	denied func(path string) bool
+	// guard is for task.Runner. rules are set if the bridge itself is to read files for the agent.
+	guard func(context.Context, agent.Spec) error
+	rules agent.Rules
+	// protect is nil if nothing is protected. confinement is set if there is a check.
+	protect     *pattern.Set
+	confinement confine.Policy
 
 	// last is what the conversation's last call left for this one, and next is what this one leaves.
 	last, next runs.Conversation
@@ -64,6 +69,7 @@ func (c *Config) newPlan(ctx context.Context, store *runs.Store, runID string, r
 		p.last.ReadOnly = true // It may have been, and must not gain access unasked.
 		p.warn("the conversation is taken to be read-only unless the call says otherwise: %v", err)
 	}
+	namesProtect := r.Protect != nil
 	if r, err = r.inherit(p.last.Inherited); err != nil {
 		return nil, err
 	}
@@ -81,9 +87,9 @@ func (c *Config) newPlan(ctx context.Context, store *runs.Store, runID string, r
 	if err := p.guard(ctx, p.spec); err != nil {
 		return nil, err
 	}
-	showsFiles := p.isolate || r.Diff != "" || r.JSONSchemaFile != ""
+	showsFiles := p.isolate || r.Diff != "" || r.JSONSchemaFile != "" || r.Check != ""
 	if showsFiles {
-		if p.denied, err = p.backend.Denied(p.spec.Dirs); err != nil {
+		if p.rules, err = p.backend.Rules(p.spec.Dirs); err != nil {
 			return nil, err
 		}
 	}
@@ -98,6 +104,9 @@ func (c *Config) newPlan(ctx context.Context, store *runs.Store, runID string, r
 		Backend: p.backend.Traits().Name, Model: r.Model, ReadOnly: !p.mayEdit(), Isolate: p.isolate,
 	}
 	p.next.Copy, p.next.Root = p.chooseCopy(store, runID)
+	if err := c.planProof(ctx, store, p, namesProtect); err != nil {
+		return nil, err
+	}
 	if p.spec.Schema, err = c.loadSchema(ctx, p); err != nil {
 		return nil, err
 	}
@@ -127,6 +136,12 @@ func (r Request) inherit(last runs.Inherited) (Request, error) {
 	if name, other := r.conflict(); name != "" {
 		return r, fault.BadArgument(other, "conflicts with `%s`, which this call inherits from its conversation", name).
 			WithHint("To lift that, pass `%s: false` too.", name)
+	}
+	if !isTrue(r.ReadOnly) {
+		r.Check = cmp.Or(r.Check, last.Check)
+		if r.Protect == nil {
+			r.Protect = last.Protect
+		}
 	}
 	return r, nil
 }
@@ -203,6 +218,8 @@ func (p *plan) checkRepository() error {
 		return fault.BadArgument("isolate", needsRepository, p.trees[0].WhyNot)
 	case p.request.Diff != "" && p.trees[0].Repository == nil:
 		return fault.BadArgument("diff", needsRepository, p.trees[0].WhyNot)
+	case len(p.request.Protect) > 0 && p.trees[0].Repository == nil:
+		return fault.BadArgument("protect", needsRepository, p.trees[0].WhyNot)
 	}
 	return nil
 }
@@ -257,7 +274,7 @@ func (c *Config) loadSchema(ctx context.Context, p *plan) (*answer.Schema, error
 	case file == review.Schema:
 		return answer.Compile(ctx, schemas.Review)
 	}
-	allowed := answer.Files{Denied: p.denied}
+	allowed := answer.Files{Denied: p.rules.Denies}
 	if !c.ForUser {
 		allowed.Folders = slices.Clone(p.spec.Dirs)
 		if repository := p.trees[0].Repository; repository != nil {

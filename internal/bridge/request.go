@@ -25,7 +25,7 @@ type Request struct {
 	JSONSchema jsontext.Value `json:"jsonSchema,omitzero"`
 	// In place of jsonSchema: a JSON or YAML file, such as api.yaml#/components/schemas/Ticket, or "review".
 	JSONSchemaFile string `json:"jsonSchemaFile,omitzero"`
-	// Continue this conversation. It keeps its backend, model, readOnly and isolate unless you name them.
+	// Continue this conversation. It keeps its backend, model, readOnly, isolate, check and protect, unless named.
 	ConversationID string `json:"conversationId,omitzero" jsonschema:"maxLength=256"`
 	// Seconds that the agent may work. Default 120. Use 300 for a review, 900 or more for a refactor.
 	Timeout float64 `json:"timeout,omitzero" jsonschema:"minimum=0"`
@@ -37,6 +37,11 @@ type Request struct {
 	Diff string `json:"diff,omitzero" jsonschema:"maxLength=256"`
 	// Ask the prompt about each of up to 1,000 strings, read-only. Needs a schema, for one item's answer.
 	Items []string `json:"items,omitzero" jsonschema:"maxItems=1000"`
+
+	// A command, such as "go test ./...", that the bridge runs after the edits. SUCCESS then means that it passed.
+	Check string `json:"check,omitzero" jsonschema:"maxLength=8192"`
+	// Paths or globs, such as the tests, that the run may not change, delete or add to.
+	Protect []string `json:"protect,omitzero" jsonschema:"maxItems=256"`
 
 	// Default agy. codex works only if the server allows it.
 	Backend string `json:"backend,omitzero" jsonschema:"enum=agy,enum=codex"`
@@ -109,6 +114,7 @@ func (r Request) summary() runs.Summary {
 		Options: runs.Options{
 			Backend: r.Backend, Model: r.Model, Effort: r.Effort, Agent: r.Agent, Mode: r.Mode,
 			Cwd: r.Cwd, AddDirs: r.AddDirs, Diff: r.Diff, Items: len(r.Items), Timeout: r.timeout().Seconds(),
+			Check: r.Check, Protect: r.Protect,
 			ReadOnly: isTrue(r.ReadOnly), Isolate: isTrue(r.Isolate), Sandbox: !isFalse(r.Sandbox),
 		},
 	}

@@ -87,6 +87,8 @@ func (r Request) checkArguments() error {
 		return fault.BadArgument("mode", "takes %s or %s", agent.PlanMode, agent.EditMode)
 	case r.JSONSchema != nil && r.JSONSchemaFile != "":
 		return fault.BadArgument("jsonSchemaFile", "conflicts with `jsonSchema`")
+	case r.Check != "" && strings.TrimSpace(r.Check) == "" || strings.ContainsRune(r.Check, 0):
+		return fault.BadArgument("check", "is no command")
 	case r.Items != nil && len(r.Items) == 0:
 		return fault.BadArgument("items", "is empty")
 	case r.hasItems() && r.JSONSchema == nil && r.JSONSchemaFile == "":
@@ -110,8 +112,9 @@ var conflicts = []struct {
 	name   string
 	others []string
 }{
-	{"items", []string{"conversationId", "diff", "isolate", "mode", "readOnly: false", "sandbox: false"}},
-	{"readOnly", []string{"sandbox: false", "mode", "isolate"}},
+	{"items", []string{"conversationId", "diff", "isolate", "mode", "readOnly: false",
+		"sandbox: false", "check", "protect"}},
+	{"readOnly", []string{"sandbox: false", "mode", "isolate", "check", "protect"}},
 	{"isolate", []string{"addDirs"}},
 }
 
@@ -119,6 +122,8 @@ var conflicts = []struct {
 func (r Request) conflict() (name, other string) {
 	given := map[string]bool{
 		"addDirs":         len(r.AddDirs) > 0,
+		"check":           r.Check != "",
+		"protect":         len(r.Protect) > 0,
 		"conversationId":  r.ConversationID != "",
 		"diff":            r.Diff != "",
 		"isolate":         isTrue(r.Isolate),

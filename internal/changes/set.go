@@ -152,6 +152,9 @@ func (s *Set) load() error {
 
 func (s *Set) save() error { return Save(filepath.Join(s.dir, indexFile), indexVersion, s.index) }
 
+// Files lists the set's files, which the caller must not change.
+func (s *Set) Files() []File { return s.index.Files }
+
 // Roots lists the working trees that the set has files in.
 func (s *Set) Roots() (roots []string) {
 	for _, f := range s.index.Files {

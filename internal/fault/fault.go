@@ -42,6 +42,7 @@ const (
 	ConversationNotFound Code = "conversation_not_found"
 	NoAnswer             Code = "no_answer"
 	SchemaViolation      Code = "schema_violation"
+	CheckFailed          Code = "check_failed"
 	Conflict             Code = "conflict"
 	OutputTooLarge       Code = "output_too_large"
 	AgyFailed            Code = "agy_failed"
@@ -67,6 +68,8 @@ var hints = map[Code]string{
 		"or leave it out and give the context again.",
 	NoAnswer:        "Ask the agent for its answer.",
 	SchemaViolation: "Do not act on the response. Make the request clearer, or the schema looser.",
+	CheckFailed: "Do not act on the response. Read the check's output, " +
+		"and then undo the run or have the agent try again.",
 	Conflict: "Nothing was written. Take the other changes out of those files and try again, " +
 		"or make this change by hand from the run's patch.",
 	OutputTooLarge: "Ask for less, or for a file.",
@@ -78,7 +81,8 @@ func Codes() []Code { return slices.Sorted(maps.Keys(hints)) }
 
 // Resumable reports whether the way on from this code is a further turn of the same conversation.
 func (c Code) Resumable() bool {
-	return slices.Contains([]Code{Timeout, Cancelled, PermissionDenied, NoAnswer, SchemaViolation, OutputTooLarge}, c)
+	return slices.Contains([]Code{Timeout, Cancelled, PermissionDenied, NoAnswer, SchemaViolation,
+		CheckFailed, OutputTooLarge}, c)
 }
 
 // Error says why a call failed.

@@ -24,6 +24,15 @@ type Conversation struct {
 	// Copy and Root are as in Summary, for the copy that the next isolated call carries on from.
 	Copy string `json:"copy,omitzero"`
 	Root string `json:"root,omitzero"`
+	Breaches
+}
+
+// Breaches are the protected files that a conversation's runs have changed.
+type Breaches struct {
+	// Firsts has the fingerprint that each must get back, by its path.
+	Firsts map[string]string `json:"firsts,omitempty"`
+	// UnjudgedRun, if it is set, is a run that may have changed more. It is one that has not ended, or was killed.
+	UnjudgedRun string `json:"unjudgedRun,omitzero"`
 }
 
 // Inherited are the arguments that a follow-up takes over, unless it names them.
@@ -32,6 +41,9 @@ type Inherited struct {
 	Model    string `json:"model,omitzero"`
 	ReadOnly bool   `json:"readOnly,omitzero"`
 	Isolate  bool   `json:"isolate,omitzero"`
+	// Check and Protect go only to a follow-up that may edit.
+	Check   string   `json:"check,omitzero"`
+	Protect []string `json:"protect,omitempty"`
 }
 
 func (s *Store) conversationPath(name string) string { return s.path(conversationsDir, name+".json") }

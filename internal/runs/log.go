@@ -47,6 +47,8 @@ func logEntries(e agent.Event, open *openTurn) []LogEntry {
 	case agent.ToolEnded:
 		entry.Tool, entry.Target, entry.Outcome = e.Tool.Name, e.Tool.Target, e.Tool.Outcome.String()
 		entry.ExitCode, entry.Error, entry.Text = e.Tool.ExitCode, e.Tool.Problem, e.Output
+	case agent.CheckStarted, agent.CheckEnded:
+		entry.Target, entry.ExitCode, entry.Text = e.Tool.Target, e.Tool.ExitCode, e.Output
 	case agent.Replied:
 		var entries []LogEntry
 		for _, call := range open.corrections(e.Turn.Tools) {

@@ -16,6 +16,7 @@ const (
 	maxCommandBytes = 200
 	maxWarnings     = 40
 	maxStatusBytes  = 200
+	maxCheckBytes   = 4 << 10
 )
 
 // progress is the sum of a run's events so far. Its size does not grow with the number of turns.
@@ -23,6 +24,7 @@ type progress struct {
 	conversation string
 	activity     string
 	warnings     []string
+	check        *Check
 
 	attempts, numTurns int
 	usage              agent.Usage
@@ -52,6 +54,9 @@ func (p *progress) add(e agent.Event) {
 	case agent.ToolEnded:
 		turn := p.openTurn(e.Part)
 		turn.ended = append(turn.ended, e.Tool)
+	case agent.CheckStarted, agent.CheckEnded:
+		p.check = &Check{e.Tool.Target, e.Tool.ExitCode, text.Clip(e.Output, maxCheckBytes)}
+		p.work.mayHaveActed = true
 	case agent.Replied:
 		p.addTurn(e.Part, e.Turn)
 	}
@@ -64,6 +69,8 @@ func Activity(e agent.Event) (_ string, ok bool) {
 		return text.Line(e.Text, maxStatusBytes), true
 	case e.Kind == agent.ToolStarted && e.Part == 0:
 		return text.Line(e.Tool.String(), maxStatusBytes), true
+	case e.Kind == agent.CheckStarted:
+		return text.Line("running the check: "+e.Tool.Target, maxStatusBytes), true
 	default:
 		return "", false
 	}
@@ -115,6 +122,7 @@ func (p *progress) running(showPath func(string) string) Result {
 // result has the fields that come from the events.
 func (p *progress) result() Result {
 	r := Result{
+		Check:         p.check,
 		NumTurns:      p.numTurns,
 		Attempts:      p.attempts,
 		DeniedActions: p.work.refusals,

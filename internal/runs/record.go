@@ -81,6 +81,8 @@ type Options struct {
 	Isolate  bool     `json:"isolate,omitzero"`
 	Sandbox  bool     `json:"sandbox"`
 	Diff     string   `json:"diff,omitzero"`
+	Check    string   `json:"check,omitzero"`
+	Protect  []string `json:"protect,omitempty"`
 	Items    int      `json:"items,omitzero"`
 	Timeout  float64  `json:"timeout"`
 }

@@ -23,7 +23,7 @@ const (
 // Result is the outcome of a call. Clients cut long results, so the fields that
 // matter most come first. The field comments become schemas/result.json.
 type Result struct {
-	// SUCCESS: the turn finished and did its work, and any schema is satisfied.
+	// SUCCESS: the turn finished and did its work, and any schema, check and protect hold.
 	Status Status `json:"status" jsonschema:"enum=SUCCESS,enum=ERROR,enum=RUNNING"`
 	// Pass it back to continue. Null when no conversation began, and with items.
 	ConversationID *string `json:"conversationId" jsonschema:"nullable"`
@@ -35,6 +35,8 @@ type Result struct {
 	Activity string `json:"activity,omitzero"`
 	// The validated answer. Null without a schema, with items, and on any error.
 	StructuredOutput jsontext.Value `json:"structuredOutput"`
+	// The last run of check, which the bridge itself made.
+	Check *Check `json:"check,omitzero"`
 	// An answer or an error for each item, in order. Good answers stay on ERROR.
 	Items []Item `json:"items,omitempty"`
 	// Tokens for this call alone, repairs included. Null when unknown.
@@ -77,6 +79,15 @@ type Command struct {
 	Command string `json:"command"`
 	// Null when the agent does not say.
 	ExitCode *int `json:"exitCode" jsonschema:"nullable"`
+}
+
+// Check is one run of a call's check.
+type Check struct {
+	Command string `json:"command"`
+	// Null if it was stopped.
+	ExitCode *int `json:"exitCode" jsonschema:"nullable"`
+	// The head and tail of all that it printed.
+	Output string `json:"output"`
 }
 
 // Tokens returns the total of Usage, or 0 if that is unknown.

@@ -55,3 +55,13 @@ func TestLines(t *testing.T) {
 	}
 	assert.Equal(t, []string{"a ", "too long", strings.Repeat("y", 20), "last"}, got)
 }
+
+func TestEnds(t *testing.T) {
+	for _, size := range []int{0, 20, 21, 1000} {
+		whole, ends := strings.Repeat("é", size/2)+"0123456789"[:size%10], NewEnds(20)
+		for i := range len(whole) {
+			_, _ = ends.Write([]byte{whole[i]})
+		}
+		assert.Equal(t, Clip(whole, 20), ends.String())
+	}
+}

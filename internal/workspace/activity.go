@@ -36,6 +36,11 @@ func (a *Activity) Observe(e agent.Event) {
 		a.turnBegan = now
 	case e.Kind == agent.Replied:
 		a.addTurn(e.Turn, now)
+	case e.Kind == agent.CheckStarted:
+		a.ranProgram, a.ranCommand = true, true
+		a.begin(now)
+	case e.Kind == agent.CheckEnded:
+		a.end(now)
 	case e.Kind != agent.ToolStarted && e.Kind != agent.ToolEnded || !e.Tool.MayChangeFiles():
 	case e.Kind == agent.ToolEnded:
 		a.end(now)

@@ -8,7 +8,6 @@ import (
 	"path/filepath"
 	"slices"
 
-	"agy-bridge/internal/paths"
 	"agy-bridge/internal/text"
 )
 
@@ -54,11 +53,6 @@ func (c *Copy) moveAside(name string, moved *[]string) error {
 	}
 	*moved = append(*moved, target)
 	return nil
-}
-
-// isDependencyDir reports whether a folder holds installed packages.
-func isDependencyDir(dir string) bool {
-	return filepath.Base(dir) == "node_modules" || paths.Exists(filepath.Join(dir, "pyvenv.cfg"))
 }
 
 // moveInto moves all that the folder from holds to the same places in the folder to, and removes from.

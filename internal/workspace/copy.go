@@ -28,6 +28,8 @@ type Copy struct {
 	base     *snapshot
 	original shadow
 	state    copyState
+	// isReused says that an earlier run has worked in the copy.
+	isReused bool
 }
 
 // copyState is what lets another process take a copy over.
@@ -37,6 +39,8 @@ type copyState struct {
 	Sources map[string]stamp
 	// Left has the paths that differ from Base, as the last run left them.
 	Left entries
+	// Dependencies has a digest of each folder of packages that the files have borrowed, as it came.
+	Dependencies map[string]string
 	// Saved says that the last run's changes hold all that the files do, so that those may go.
 	Saved bool
 }
@@ -63,7 +67,7 @@ func copyRoot(dir, root string) string { return filepath.Join(dir, filesDir, fil
 // OpenCopy returns the copy in dir of the repository at root, for InCopy to take over. The
 // error is fs.ErrNotExist if there never was one.
 func OpenCopy(ctx context.Context, dir, root string) (_ *Copy, err error) {
-	c := &Copy{Root: copyRoot(dir, root), dir: dir}
+	c := &Copy{Root: copyRoot(dir, root), dir: dir, isReused: true}
 	err = changes.Load(filepath.Join(dir, stateFile), stateVersion, &c.state)
 	if errors.Is(err, fs.ErrNotExist) {
 		return migrateCopy(ctx, dir, root)
@@ -178,6 +182,7 @@ func (c *Copy) build(ctx context.Context, r *Repository, isDenied func(string) b
 	for _, all := range []entries{c.base.Entries, c.state.Left} { // A rule may have been added since.
 		maps.DeleteFunc(all, func(name string, _ entry) bool { return isDenied(name) })
 	}
+	c.state.Dependencies = nil
 	if err := c.makeFiles(ctx, root); err != nil {
 		return err
 	}
@@ -210,6 +215,9 @@ func (c *Copy) conclude(last comparison, complete bool) (warnings []string) {
 		for _, changed := range last.changes {
 			c.state.Left[changed.Name], c.base.Private[changed.Name] = changed.is, changed.private
 		}
+	}
+	if warning := c.dependencyWarning(); warning != "" {
+		warnings = append(warnings, warning)
 	}
 	if complete {
 		warning, err := c.setAside(last.now)

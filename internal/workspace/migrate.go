@@ -46,7 +46,7 @@ func migrateCopy(ctx context.Context, dir, root string) (*Copy, error) {
 	if err := errors.Join(gob.NewDecoder(file).Decode(&old), file.Close()); err != nil {
 		return nil, err
 	}
-	c := &Copy{Root: copyRoot(dir, root), dir: dir}
+	c := &Copy{Root: copyRoot(dir, root), dir: dir, isReused: true}
 	// When it was made is not known, so no stamp is trusted.
 	c.state.Base = listing{Root: root, Time: time.Unix(0, 0), Made: time.Unix(0, 0)}
 	if err := c.openBase(); err != nil {

@@ -41,18 +41,14 @@ func (w *Workspace) Report(ctx context.Context, did *Activity, out Outputs) (r R
 	}
 
 	written, elsewhere := w.sortByTree(did.Written)
-	tried, _ := w.sortByTree(did.tried)
 	found := map[*snapshot]comparison{}
 	var groups []changes.Group
 	for _, s := range w.snapshots {
-		c, err := s.compare(ctx, slices.Concat(written[s], tried[s], w.copy.changedBefore()))
+		c, err := w.compare(ctx, s, did, nil)
 		if err != nil {
 			r.warn("the changes in %s cannot be undone or applied, and editedFiles lists only what "+
 				"file tools wrote there: %v", s.Root, err)
 			continue
-		}
-		if w.copy == nil { // Only the agent can write in a copy.
-			markForeign(c.changes, did, written[s], tried[s], s.Time)
 		}
 		found[s], groups = c, append(groups, changes.Group{Pack: s.pack, Files: filesOf(c.changes)})
 	}
@@ -77,6 +73,19 @@ func (w *Workspace) Report(ctx context.Context, did *Activity, out Outputs) (r R
 		r.Warnings = append(r.Warnings, w.copy.conclude(found[w.copy.base], complete)...)
 	}
 	return r
+}
+
+// compare finds the changes in one tree, and whose they are. wanted names new files that
+// count even if git ignores them.
+func (w *Workspace) compare(ctx context.Context, s *snapshot, did *Activity, wanted []string) (comparison, error) {
+	written, _ := w.sortByTree(did.Written)
+	tried, _ := w.sortByTree(did.tried)
+	wanted = slices.Concat(wanted, written[s], tried[s], w.copy.changedBefore())
+	c, err := s.compare(ctx, slices.DeleteFunc(wanted, w.copy.isBorrowed))
+	if w.copy == nil { // Only the agent can write in a copy.
+		markForeign(c.changes, did, written[s], tried[s], s.Time)
+	}
+	return c, err
 }
 
 // sortByTree gives each path, once, to the snapshot that holds it, under its name there.

@@ -62,6 +62,9 @@ func (r *Repository) SharedGitDir() string {
 	return ""
 }
 
+// GitDirs lists the folders in which git keeps the repository's own files.
+func (r *Repository) GitDirs() []string { return []string{r.gitDir, r.commonDir} }
+
 func absolute(dir, path string) string {
 	if filepath.IsAbs(path) {
 		return filepath.Clean(path)

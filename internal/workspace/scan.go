@@ -107,7 +107,8 @@ func (s *scanner) ignoredNames(ctx context.Context, g git, prefix, rules string)
 	// To take its word would be to lose a .env because it lies beside a node_modules.
 	for dir, count := range inside {
 		isNew := s.earlier != nil && !s.earlier[dir].Stamp.exists()
-		if count <= maxIgnoredInFolder && !isNew {
+		isWhole := ignored[dir] && (s.ignoresItself(dir) || isDependencyDir(s.shadow.path(dir)))
+		if count <= maxIgnoredInFolder && !isNew && !isWhole {
 			delete(ignored, dir)
 		}
 	}

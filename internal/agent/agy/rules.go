@@ -127,29 +127,38 @@ func (p permissions) absolute(dirs []string) (_ permissions, warnings []string) 
 	return p, warnings
 }
 
-// Denied goes by the read_file deny rules. A relative one counts from each directory up to
+// Rules goes by the read_file deny rules. A relative one counts from each directory up to
 // the repository's root, since a diff and a copy reach that far.
-func (b *backend) Denied(dirs []string) (func(path string) bool, error) {
+func (b *backend) Rules(dirs []string) (agent.Rules, error) {
 	settings, err := readSettings()
 	if err != nil {
-		return nil, err
+		return agent.Rules{}, err
 	}
 	var denied []target
+	deniesAll := false
 	for _, rule := range slices.Concat(settings.Permissions.Deny, otherRules(dirs, "deny")) {
-		match := fileRule().FindStringSubmatch(rule)
-		if match == nil || !strings.EqualFold(match[1], "read_file") {
-			continue
-		}
-		if match[2] == "*" {
-			return func(string) bool { return true }, nil
-		}
-		for _, t := range targets(match[2], levels(dirs)) {
-			denied = append(denied, t, target{paths.Resolve(t.path), t.glob})
+		switch match := fileRule().FindStringSubmatch(rule); {
+		case match == nil || !strings.EqualFold(match[1], "read_file"):
+		case match[2] == "*":
+			deniesAll = true
+		default:
+			for _, t := range targets(match[2], levels(dirs)) {
+				denied = append(denied, t, target{paths.Resolve(t.path), t.glob})
+			}
 		}
 	}
 	denied = slices.Compact(denied)
-	return func(path string) bool {
-		return slices.ContainsFunc(denied, func(t target) bool { return t.covers(path) })
+	return agent.Rules{
+		Denies: func(path string) bool {
+			return deniesAll || slices.ContainsFunc(denied, func(t target) bool { return t.covers(path) })
+		},
+		Secrets: func() (all []string) {
+			for _, t := range denied {
+				all = append(all, t.expand()...)
+			}
+			return append(all, absolutePaths(os.Getenv("GOOGLE_APPLICATION_CREDENTIALS"), nil)...)
+		},
+		HookFolders: hookFolders(dirs),
 	}, nil
 }
 

@@ -14,6 +14,7 @@ import (
 
 	"agy-bridge/internal/agent"
 	"agy-bridge/internal/fault"
+	"agy-bridge/internal/paths"
 )
 
 // testedVersion is the release against which this package was written and run.
@@ -63,9 +64,16 @@ func (b *backend) Check(spec agent.Spec) error {
 	return nil
 }
 
-// Denied denies nothing: the rules that a user can write for files are agy's.
-func (b *backend) Denied([]string) (func(string) bool, error) {
-	return func(string) bool { return false }, nil
+// Rules denies nothing: the rules that a user can write for files are agy's.
+func (b *backend) Rules(dirs []string) (agent.Rules, error) {
+	rules := agent.Rules{Denies: func(string) bool { return false }, Secrets: func() []string { return nil }}
+	for _, dir := range dirs {
+		for _, level := range paths.UpToGitRoot(dir) {
+			rules.HookFolders = append(rules.HookFolders, filepath.Join(level, ".codex"),
+				filepath.Join(level, ".agents"))
+		}
+	}
+	return rules, nil
 }
 
 func (b *backend) Start(ctx context.Context, spec agent.Spec) (agent.Session, error) {

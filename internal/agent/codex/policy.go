@@ -1,7 +1,6 @@
 package codex
 
 import (
-	"cmp"
 	"context"
 	"crypto/rand"
 	"maps"
@@ -139,7 +138,7 @@ func newPolicy(spec agent.Spec, user userConfig, keys []string) policy {
 		for _, dir := range append([]string{home()}, spec.Protected...) {
 			files[paths.Resolve(dir)] = "read"
 		}
-		base, p.writable = ":workspace", slices.Concat(spec.Dirs[1:], buildCaches())
+		base, p.writable = ":workspace", slices.Concat(spec.Dirs[1:], paths.BuildCaches())
 		for _, dir := range p.writable {
 			files[dir] = "write"
 		}
@@ -183,31 +182,6 @@ func (p *policy) distrustProject(config object, user userConfig) {
 		p.warnings = []string{"the workspace's .codex could widen the sandbox, so Codex was told to ignore it, " +
 			"and with it AGENTS.md; put what it needs in the prompt"}
 	}
-}
-
-// buildCaches lists the caches that builds need to write. Codex can only open up one that exists.
-func buildCaches() (dirs []string) {
-	cache, err := os.UserCacheDir()
-	if err != nil {
-		return nil
-	}
-	user, _ := os.UserHomeDir()
-	goCache := cmp.Or(os.Getenv("GOCACHE"), filepath.Join(cache, "go-build"))
-	if filepath.IsAbs(goCache) {
-		_ = os.MkdirAll(goCache, 0o700) // Go cannot build without it, and the sandbox could not make it.
-	}
-	for _, dir := range []string{
-		goCache, cmp.Or(os.Getenv("PIP_CACHE_DIR"), filepath.Join(cache, "pip")),
-		cmp.Or(os.Getenv("UV_CACHE_DIR"), filepath.Join(cache, "uv")),
-		cmp.Or(os.Getenv("CCACHE_DIR"), filepath.Join(cache, "ccache")), filepath.Join(user, ".ccache"),
-	} {
-		resolved, err := paths.ResolveDir(dir)
-		if filepath.IsAbs(dir) && err == nil && !paths.HoldsHome(resolved) &&
-			!paths.Holds(resolved, paths.Resolve(cache)) {
-			dirs = append(dirs, resolved)
-		}
-	}
-	return dirs
 }
 
 // threadReply is how Codex describes a thread that it has started or resumed.

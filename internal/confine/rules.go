@@ -1,0 +1,155 @@
+package confine
+
+import (
+	"cmp"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"agy-bridge/internal/paths"
+)
+
+// A rule says what a command may do at a path and below it. Where there is none, it may read.
+type rule struct {
+	access access
+	// path is where the command finds it, and source is where it really is.
+	path, source string
+}
+
+type access int
+
+const (
+	hidden access = iota
+	readable
+	writable
+)
+
+// temporaryFolders hold other programs' files and sockets. A command gets empty ones in their place.
+var temporaryFolders = []string{"/tmp", "/var/tmp", "/run", "/var/run"}
+
+// rules turns a policy into rules, of which a later one overrides an earlier.
+func (p Policy) rules() []rule {
+	home, _ := os.UserHomeDir() // Without one there is nothing of it to hide, or to show.
+	var all []rule
+	var masked []string
+	for _, dir := range append(slices.Clone(temporaryFolders), home, os.TempDir(), os.Getenv("XDG_RUNTIME_DIR")) {
+		resolved, err := paths.ResolveDir(dir)
+		if err == nil && filepath.IsAbs(dir) && resolved != "/" && !slices.Contains(masked, resolved) {
+			all, masked = append(all, rule{hidden, resolved, resolved}), append(masked, resolved)
+		}
+	}
+
+	// The agent decides where a path in the workspace leads, so such a one must open up nothing.
+	workspace := append(slices.Clone(p.Writable), p.Copy.Of)
+	isAgents := func(path string) bool { return isInAny(workspace, path) || isInAny(workspace, paths.Resolve(path)) }
+	unmasks := func(path string) bool {
+		return slices.ContainsFunc(masked, func(dir string) bool { return paths.Inside(paths.Resolve(path), dir) })
+	}
+	shown := slices.DeleteFunc(toolchains(home, isAgents), unmasks)
+	all = append(all, show(readable, slices.DeleteFunc(append(shown, p.Readable...), isAgents), masked)...)
+	caches := slices.DeleteFunc(paths.BuildCaches(), func(dir string) bool { return isAgents(dir) || unmasks(dir) })
+	for _, dir := range append(caches, p.Writable...) {
+		all = append(all, rule{writable, dir, dir})
+	}
+	for _, path := range p.ReadOnly {
+		if path = paths.Resolve(path); paths.Exists(path) && isInAny(p.Writable, path) {
+			all = append(all, rule{readable, path, path})
+		}
+	}
+
+	for _, path := range slices.Concat(p.Hidden, sockets()) {
+		// To mask what is missing would be to make it.
+		if path = paths.Resolve(path); paths.Exists(path) && accessAt(all, path) != hidden {
+			all = append(all, rule{hidden, path, path})
+		}
+	}
+	return sorted(all)
+}
+
+// show returns rules for those of the paths that exist and lie in a masked folder.
+func show(a access, all, masked []string) (rules []rule) {
+	for _, path := range all {
+		source := paths.Resolve(path)
+		if !filepath.IsAbs(path) || !paths.Exists(source) {
+			continue
+		}
+		// A link in a masked folder is gone, so what it leads to must stand in its place too.
+		for _, place := range []string{source, resolveUpTo(masked, path)} {
+			if isInAny(masked, place) {
+				rules = append(rules, rule{a, place, source})
+			}
+		}
+	}
+	var needed []rule
+	for _, r := range sorted(rules) {
+		if !slices.ContainsFunc(needed, func(outer rule) bool { return paths.Inside(outer.path, r.path) }) {
+			needed = append(needed, r)
+		}
+	}
+	return needed
+}
+
+// resolveUpTo follows the links in path only until it is in one of dirs.
+func resolveUpTo(dirs []string, path string) string {
+	for _, level := range slices.Backward(paths.Ancestors(filepath.Clean(path))) {
+		if resolved := paths.Resolve(level); isInAny(dirs, resolved) {
+			rest, _ := paths.Relative(level, path)
+			return filepath.Join(resolved, rest)
+		}
+	}
+	return path
+}
+
+func isInAny(dirs []string, path string) bool {
+	return slices.ContainsFunc(dirs, func(dir string) bool { return dir != "" && paths.Inside(dir, path) })
+}
+
+// sorted puts the rule for a folder before those for what it holds.
+func sorted(rules []rule) []rule {
+	return slices.SortedStableFunc(slices.Values(rules), func(a, b rule) int {
+		return cmp.Compare(len(a.path), len(b.path))
+	})
+}
+
+func accessAt(rules []rule, path string) access {
+	found := rule{access: readable}
+	for _, r := range rules {
+		if paths.Inside(r.path, path) && len(r.path) >= len(found.path) {
+			found = r
+		}
+	}
+	return found.access
+}
+
+// sockets lists the host's sockets that have a path, on Linux. One on a read-only disk can still be connected to.
+func sockets() (all []string) {
+	table, _ := os.ReadFile("/proc/net/unix")
+	for line := range strings.Lines(string(table)) {
+		if _, name, found := strings.Cut(strings.TrimSuffix(line, "\n"), " /"); found {
+			all = append(all, "/"+name)
+		}
+	}
+	all = slices.Compact(slices.Sorted(slices.Values(all)))
+	// The name may be one from another mount namespace, where it is something else here.
+	return slices.DeleteFunc(all, func(path string) bool {
+		info, err := os.Lstat(path)
+		return err != nil || info.Mode().Type() != os.ModeSocket || paths.Inside("/dev", path)
+	})
+}
+
+// gitIdentity is for tests that commit. The user's own settings are hidden, since they can hold tokens.
+const gitIdentity = "[user]\n\tname = check\n\temail = check@localhost\n"
+
+// environment returns env for a confined command, whose temporary folder is tmp.
+func environment(env []string, tmp string) []string {
+	env = slices.DeleteFunc(slices.Clone(env), func(entry string) bool {
+		name, _, _ := strings.Cut(strings.ToUpper(entry), "=")
+		// A proxy is out of reach, may come with a password, and would be asked for the loopback too.
+		return strings.HasSuffix(name, "_PROXY") || slices.Contains(placesOutside, name)
+	})
+	return append(env, "TMPDIR="+tmp, "CARGO_NET_OFFLINE=true")
+}
+
+// placesOutside name folders that a command could not write.
+var placesOutside = []string{"TMPDIR", "TMP", "TEMP", "GOTMPDIR", "XDG_RUNTIME_DIR", "CARGO_TARGET_DIR"}
