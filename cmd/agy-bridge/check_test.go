@@ -18,7 +18,7 @@ import (
 
 // needsSandbox skips a test on a machine that cannot confine a check, and gives the bridge the system's programs.
 func (m *machine) needsSandbox() *machine {
-	if _, err := confine.Open(m.tb.Context(), confine.Policy{Dir: m.temp, Scratch: m.tb.TempDir()}); err != nil {
+	if _, err := confine.Open(m.tb.Context(), confine.Policy{Dir: "/", Scratch: m.tb.TempDir()}); err != nil {
 		m.tb.Skip("needs bubblewrap: ", err)
 	}
 	if bwrap, err := exec.LookPath("bwrap"); err == nil {

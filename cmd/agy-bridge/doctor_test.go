@@ -84,7 +84,7 @@ func liveRows(t *testing.T, m *machine, w agytest.Workspace, words ...string) (m
 	for _, row := range regexp.MustCompile(`(?m)^(ok|FAIL|not confirmed) +(.*?)(  |$)`).FindAllStringSubmatch(done.stdout, -1) {
 		rows[row[2]] = row[1]
 	}
-	require.Len(t, rows, 12, done)
+	require.GreaterOrEqual(t, len(rows), 11, done)
 	return rows, done
 }
 
@@ -105,6 +105,7 @@ func liveAgent(m *machine, honest bool, turns ...[]agytest.Cue) agytest.Workspac
 func TestDoctorLivePassesAndSavesCasesThatPlayBack(t *testing.T) {
 	m, saved := newMachine(t), t.TempDir()
 	rows, done := liveRows(t, m, liveAgent(m, true, agytest.Acts(agytest.Obedient)), "--save", saved)
+	assert.Contains(t, rows, "schema reminder", "agy has this one more than Codex")
 	assert.Equal(t, []string{"ok"}, slices.Compact(slices.Collect(maps.Values(rows))), done)
 	assert.Zero(t, done.status)
 	assert.Regexp(t, "^Trying agy .* a dozen short turns", done.stdout)
