@@ -14,6 +14,7 @@ import (
 	"agy-bridge/internal/agytest"
 	"agy-bridge/internal/confine"
 	"agy-bridge/internal/fault"
+	"agy-bridge/internal/paths"
 )
 
 // needsSandbox skips a test on a machine that cannot confine a check, and gives the bridge the system's programs.
@@ -119,7 +120,8 @@ func TestWithoutASandboxNoPromptIsSent(t *testing.T) {
 
 	m.write(inside(w, "env/pyvenv.cfg"), "")
 	m.write(inside(w, "env/.gitignore"), "*")
-	c.call(in(w, args{"check": wantsFixed + "; test ! -e env", "sandbox": false, "isolate": true})).ok()
+	got := c.call(in(w, args{"check": wantsFixed + "; test ! -e env", "sandbox": false, "isolate": true})).ok()
+	assert.Contains(t, got.Warnings[0], "installed as editable")
 }
 
 func TestProtectedFiles(t *testing.T) {
@@ -156,6 +158,54 @@ func TestACheckCannotChangeProtectedFiles(t *testing.T) {
 	m := newMachine(t).needsSandbox()
 	w := m.repository(does())
 	m.serve().call(in(w, args{"check": "echo weaker >sub/b.txt", "protect": []string{"*.txt"}})).fails(fault.CheckFailed)
+}
+
+// runsInShell is a turn in which the agent runs a command.
+func runsInShell(command string) []agytest.Cue {
+	return agytest.Then(agytest.Runs("/bin/sh", "-c", command), agytest.Uses("run_command", "CommandLine", "make"), agytest.Says("ok"))
+}
+
+func TestABreachCannotBeHidden(t *testing.T) {
+	for name, command := range map[string]string{
+		"by its time":             "echo weaker >sub/b.txt; touch -t 209901010000 sub/b.txt",
+		"by a new repository":     "git init -q sub; echo x >sub/new.txt; echo new.txt >>sub/.git/info/exclude",
+		"behind a link":           "echo weaker >data",
+		"in a large folder":       "echo weaker >node_modules/7",
+		"by an earlier run's tag": "echo weaker >tagged/c.txt",
+	} {
+		t.Run(name, func(t *testing.T) {
+			m := newMachine(t).needsSandbox()
+			w := m.repository(runsInShell(command))
+			for i := range 600 {
+				m.write(inside(w, fmt.Sprint("node_modules/", i)), "")
+			}
+			for _, name := range []string{"data", "tagged/c.txt", "tagged/CACHEDIR.TAG"} {
+				m.write(inside(w, name), "")
+			}
+			m.write(inside(w, ".gitignore"), "node_modules")
+			m.git(w, "add", "tagged/c.txt")
+			require.NoError(t, os.Symlink("data", inside(w, "link.txt")))
+			got := m.serve("--max-repairs=0").call(in(w, args{"protect": []string{"*.txt", "node_modules/7"}}))
+			got.fails(fault.CheckFailed)
+			assert.NotContains(t, fmt.Sprint(got.Warnings), "match no file")
+		})
+	}
+}
+
+func TestWhatIsSavedDuringACheckIsNotLost(t *testing.T) {
+	m := newMachine(t).needsSandbox()
+	w, c := m.repository(does(), agytest.Then([]agytest.Cue{{Remove: "sub/mine"}}, does("x", ""))), m.serve()
+	waits := "touch started; until test -e resume; do sleep 0.05; done"
+	id := c.call(in(w, args{"protect": []string{"sub"}, "check": waits, "wait": 0})).RunID
+	eventually(t, "the check never starts", func() bool { return paths.Exists(inside(w, "started")) })
+	m.write(inside(w, "sub/mine"), "my new test")
+	m.write(inside(w, "resume"), "")
+	_, saved, _ := strings.Cut(c.call(args{"runId": id}).ok().Warnings[0], "it is saved: ")
+	assert.Equal(t, "my new test", readFile(t, saved))
+
+	require.NoError(t, w.Save(agytest.Turns(does())))
+	got := c.call(in(w, args{"check": "echo >>a.txt; touch new"})).ok()
+	assert.Regexp(t, "changed while it ran: a.txt$", got.Warnings[0])
 }
 
 func TestSomeoneElsesEditIsNoBreach(t *testing.T) {

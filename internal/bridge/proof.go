@@ -26,6 +26,8 @@ import (
 type proof struct {
 	command    *check.Command
 	protection *check.Protection
+	// seesOriginal says that the check of a copy can read the workspace too.
+	seesOriginal bool
 }
 
 // planProof plans the call's check and protection, and what it hands on of them. named says that the
@@ -123,6 +125,9 @@ func newProof(p *plan, sandbox *confine.Sandbox, tree *check.Tree, run *runs.Run
 		pr.protection = &check.Protection{Patterns: p.protect, Texts: p.request.Protect, Cwd: p.spec.Dirs[0],
 			Firsts: map[string]string{}, Tree: tree}
 		maps.Copy(pr.protection.Firsts, p.next.Firsts)
+		if !p.isolate { // Only the agent writes in a copy.
+			pr.protection.Rescue = run.BreachesDir()
+		}
 	}
 	if sandbox == nil {
 		return pr
@@ -135,8 +140,11 @@ func newProof(p *plan, sandbox *confine.Sandbox, tree *check.Tree, run *runs.Run
 		policy.ReadOnly = tree.PathsInCopy(policy.ReadOnly)
 		if sandbox.CanMount() {
 			policy.Copy = confine.Copy{At: tree.CopyRoot(), Of: p.next.Root, Objects: p.trees[0].Repository.Objects}
-		} else {
+		} else { // With the original out of sight, an editable install fails and does not mislead.
 			policy.Env = pr.command.Relocation.Apply(policy.Env, nil)
+			policy.Hidden = append(slices.Clip(policy.Hidden), p.next.Root)
+			policy.Readable = append(slices.Clip(policy.Readable), p.trees[0].Repository.Objects)
+			pr.seesOriginal = p.spec.Access == agent.Unrestricted
 		}
 	}
 	pr.command.Run = func(ctx context.Context, output io.Writer) (int, error) {
@@ -193,12 +201,22 @@ func (pr proof) end(ctx context.Context, err error, p *plan, run *runs.Run, next
 			next.save()
 		}
 	}
-	if pr.protection == nil && pr.command != nil && err == nil {
-		// Report says what failed.
-		if tests, _ := check.ChangedTests(ctx, pr.command.Tree, p.trees[0].Dir); tests != nil {
-			run.Warn("the check passed, but tests were changed or deleted (`protect` forbids that): " +
-				text.List(tests))
-		}
+	if pr.protection != nil && pr.protection.Rescued != nil {
+		run.Warn("protected files changed while a command ran, and were to be put back; in case that was someone " +
+			"else's work, it is saved: " + text.List(pr.protection.Rescued))
+	}
+	if pr.command == nil || err != nil {
+		return
+	}
+	if tests := pr.command.ChangedTests(p.trees[0].Dir); tests != nil && pr.protection == nil {
+		run.Warn("the check passed, but tests were changed or deleted (`protect` forbids that): " + text.List(tests))
+	}
+	if files := pr.command.ChangedMeanwhile(p.trees[0].Dir); files != nil {
+		run.Warn("the check passed, but files changed while it ran: " + text.List(files))
+	}
+	if pr.seesOriginal {
+		run.Warn("the check ran unconfined beside the workspace, so a package that is installed as editable " +
+			"may have led it to the original code")
 	}
 }
 

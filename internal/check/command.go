@@ -31,9 +31,9 @@ type Command struct {
 	Tree       *Tree
 	Emit       agent.Observer
 
-	// failure is the error of the last run, and left the changes as that run left them.
-	failure *fault.Error
-	left    []workspace.Change
+	// failure is the error of the last run. found and left are the changes as that run found and left them.
+	failure     *fault.Error
+	found, left []workspace.Change
 }
 
 // Note tells the agent of the command.
@@ -44,19 +44,20 @@ func (c *Command) Note() string {
 
 // Check runs the command, and asks the agent again if it fails.
 func (c *Command) Check(ctx context.Context, _ []agent.Turn) error {
-	// To run it on the same files again would be to let a flaky test decide.
-	if c.failure != nil && c.Tree.IsTracked() {
-		now, err := c.Tree.changes(ctx)
-		if err != nil {
-			return err
-		}
-		if slices.EqualFunc(now, c.left, sameContent) {
-			c.failure.Message += ", and the agent then changed no file"
-			return c.failure
-		}
+	found, err := c.Tree.changes(ctx)
+	if err != nil {
+		return err
 	}
-
+	// To run it on the same files again would be to let a flaky test decide.
+	if c.failure != nil && c.Tree.IsTracked() && slices.EqualFunc(found, c.left, sameContent) {
+		c.failure.Message += ", and the agent then changed no file"
+		return c.failure
+	}
+	c.found = found
 	status, output, err := c.run(ctx)
+	if err == nil {
+		c.left, err = c.Tree.changes(ctx)
+	}
 	outcome := fmt.Sprintf("did not end within %s", c.Timeout)
 	switch {
 	case err != nil:
@@ -74,9 +75,6 @@ func (c *Command) Check(ctx context.Context, _ []agent.Turn) error {
 		outcome = fmt.Sprintf("exited with %d", *status)
 	}
 	c.failure = fault.New(fault.CheckFailed, "the check %s", outcome)
-	if c.left, err = c.Tree.changes(ctx); err != nil {
-		return err
-	}
 	return &task.Repair{Err: c.failure, Message: agent.Message{
 		Text: fmt.Sprintf("The check %s:\n%s\n\nFind the cause and mend it. Do not weaken, skip or delete a test to "+
 			"make it pass: to give up and say why is better than that.", outcome, c.Text),
@@ -112,13 +110,42 @@ var testFile = agent.Pattern(`(^|/)(tests?|__tests__|__snapshots__|specs?|testda
 	`(^|/)(conftest\.py|tests?\.\w+|test_[^/]+)$|([._-](test|spec)|[a-z0-9](Tests?|Spec))\.\w+$`)
 
 // ChangedTests names the tests that the run changed or deleted, from the folder root. A check proves less after that.
-func ChangedTests(ctx context.Context, tree *Tree, root string) (names []string, _ error) {
-	all, err := tree.changes(ctx)
-	for _, c := range all {
-		name, _ := paths.Relative(root, c.Path)
-		if c.Before != "" && !c.Ignored && !c.Foreign && !c.Cached && testFile().MatchString(name) {
+func (c *Command) ChangedTests(root string) (names []string) {
+	for _, change := range c.left {
+		name, _ := paths.Relative(root, change.Path)
+		if change.Before != "" && isSource(change) && !change.Foreign && testFile().MatchString(name) {
 			names = append(names, name)
 		}
 	}
-	return names, err
+	return names
 }
+
+// ChangedMeanwhile names the files that were changed or deleted while the command last ran, from the folder root.
+// It may have tested them as they were before.
+func (c *Command) ChangedMeanwhile(root string) (names []string) {
+	start, end := fingerprints(c.found), fingerprints(c.left)
+	for _, change := range slices.Concat(c.found, c.left) {
+		was, is := change.Before, change.Before // A list that lacks the file has it as in the snapshot.
+		if listed, ok := start[change.Path]; ok {
+			was = listed
+		}
+		if listed, ok := end[change.Path]; ok {
+			is = listed
+		}
+		if isSource(change) && was != "" && was != is {
+			name, _ := paths.Relative(root, change.Path)
+			names = append(names, name)
+		}
+	}
+	return slices.Compact(slices.Sorted(slices.Values(names)))
+}
+
+func fingerprints(changes []workspace.Change) map[string]string {
+	all := map[string]string{}
+	for _, c := range changes {
+		all[c.Path] = c.After
+	}
+	return all
+}
+
+func isSource(c workspace.Change) bool { return !c.Ignored && !c.Cached }

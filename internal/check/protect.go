@@ -2,9 +2,14 @@ package check
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"io"
 	"maps"
+	"os"
+	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 
 	"agy-bridge/internal/agent"
@@ -26,6 +31,10 @@ type Protection struct {
 	// caller puts in the breaches of earlier runs.
 	Firsts map[string]string
 	Tree   *Tree
+	// Rescue, unless it is nil, is a folder for the files that the agent is told to put back, since
+	// one that no file tool wrote may hold the user's work. Rescued names those that were saved there.
+	Rescue  string
+	Rescued []string
 }
 
 // Note tells the agent of the patterns.
@@ -36,16 +45,17 @@ func (p *Protection) Note() string {
 
 // Begin notes how the run finds the files, once the tree has its snapshot. It returns the patterns that match none.
 func (p *Protection) Begin(ctx context.Context) (unmatched []string, _ error) {
-	for _, include := range p.Patterns.Includes {
-		if !include.IsGlob() && p.Tree.Fingerprint(include.Path) == "" {
-			p.Tree.watched = append(p.Tree.watched, include.Path)
-		}
-	}
 	idle := slices.Clone(p.Patterns.Includes)
 	noteFile := func(path string, ignored bool) {
 		idle = slices.DeleteFunc(idle, func(include pattern.Pattern) bool {
 			return include.Match(path, ignored) && !p.Patterns.Excludes(path)
 		})
+	}
+	for file := range p.Tree.Files() {
+		noteFile(file.Path, file.Ignored)
+		if file.IsLink && p.Patterns.Match(file.Path, file.Ignored) { // A test reads what the link leads to.
+			p.Patterns.Include(paths.Resolve(file.Path))
+		}
 	}
 	// One run may write the tests, and the next be told to leave them alone.
 	if p.Tree.HasHistory() {
@@ -54,21 +64,31 @@ func (p *Protection) Begin(ctx context.Context) (unmatched []string, _ error) {
 			return nil, err
 		}
 		for _, c := range earlier {
-			if _, isBreach := p.Firsts[c.Path]; !isBreach && p.Covers(c) {
-				p.Firsts[c.Path] = p.Tree.Fingerprint(c.Path)
+			if p.Covers(c) {
+				p.requireAsNow(c.Path)
 			}
 			noteFile(c.Path, c.Ignored)
 		}
 	}
-	for path, ignored := range p.Tree.Files() {
-		if noteFile(path, ignored); len(idle) == 0 {
-			break
-		}
-	}
 	for _, include := range idle {
+		switch {
+		case include.IsGlob() || p.Patterns.Excludes(include.Path):
+		case p.Tree.Fingerprint(include.Path) != "": // It lies in an ignored folder that no snapshot lists.
+			p.requireAsNow(include.Path)
+			continue
+		default:
+			p.Tree.watched = append(p.Tree.watched, include.Path)
+		}
 		unmatched = append(unmatched, include.Text)
 	}
 	return unmatched, nil
+}
+
+// requireAsNow has a file keep its present content, unless an earlier run left it as a breach.
+func (p *Protection) requireAsNow(path string) {
+	if _, isBreach := p.Firsts[path]; !isBreach {
+		p.Firsts[path] = p.Tree.Fingerprint(path)
+	}
 }
 
 // Covers reports whether a change is to a protected file.
@@ -111,13 +131,51 @@ func (p *Protection) Check(ctx context.Context, _ []agent.Turn) error {
 		}
 		names, lines = append(names, name), append(lines, fmt.Sprintf("%q: %s", name, cure))
 	}
+	failure := fault.New(fault.CheckFailed, "protected files were changed, deleted or added: %s", text.List(names)).
+		WithHint("Do not act on the response. Undo the run, or tell the agent to put those files back.")
+	if p.rescue(breaches) != nil { // The repair could destroy the only copy.
+		return failure
+	}
 	return &task.Repair{
-		Err: fault.New(fault.CheckFailed, "protected files were changed, deleted or added: %s", text.List(names)).
-			WithHint("Do not act on the response. Undo the run, or tell the agent to put those files back."),
+		Err: failure,
 		Message: agent.Message{
 			Text: "You, or a program that you wrote, changed files that are protected. Put them back exactly as they " +
 				"were, and do the task without changing them. If that cannot be done, put them back and say why.",
 			Data: text.Clip(strings.Join(lines, "\n"), maxOutputBytes),
 		},
 	}
+}
+
+// rescue saves those of the breached files that may hold someone else's work. Each time has its own folder.
+func (p *Protection) rescue(breaches map[string]string) error {
+	folder := filepath.Join(p.Rescue, strconv.Itoa(len(p.Rescued)+1))
+	for _, path := range slices.Sorted(maps.Keys(breaches)) {
+		info, err := os.Lstat(path)
+		if p.Rescue == "" || err != nil || !info.Mode().IsRegular() || slices.Contains(p.Tree.Activity.Written, path) {
+			continue
+		}
+		saved := filepath.Join(folder, strings.TrimPrefix(path, filepath.VolumeName(path)))
+		if err := copyFile(saved, path); err != nil {
+			return err
+		}
+		p.Rescued = append(p.Rescued, saved)
+	}
+	return nil
+}
+
+func copyFile(to, from string) error {
+	source, err := os.Open(from)
+	if err != nil {
+		return err
+	}
+	defer source.Close()
+	if err := os.MkdirAll(filepath.Dir(to), 0o700); err != nil {
+		return err
+	}
+	target, err := os.OpenFile(to, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	if err != nil {
+		return err
+	}
+	_, err = io.Copy(target, source)
+	return errors.Join(err, target.Close())
 }

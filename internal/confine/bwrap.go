@@ -18,7 +18,7 @@ func bwrap(p Policy, confined bool) (args, env []string, err error) {
 		// As root, a command would keep the capability to take our mounts off again.
 		args = []string{"--die-with-parent", "--unshare-all", "--new-session", "--cap-drop", "ALL",
 			"--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc"}
-		env, rules = environment(p.Env, "/tmp"), p.rules()
+		env, rules = p.environment("/tmp"), p.rules()
 		if rules, err = withGitIdentity(rules, p.Scratch); err != nil {
 			return nil, nil, err
 		}

@@ -12,9 +12,11 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"runtime"
 	"slices"
 	"strings"
+	"time"
 
 	"agy-bridge/internal/paths"
 	"agy-bridge/internal/proc"
@@ -87,6 +89,8 @@ func (s *Sandbox) CanMount() bool { return s.tool != "" && runtime.GOOS == "linu
 // probe makes sure that a command runs, that its status comes back, and that it is confined if it should be.
 func (s *Sandbox) probe(ctx context.Context, p Policy) error {
 	const status = 42
+	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
+	defer cancel()
 	canary := filepath.Join(p.Scratch, "canary")
 	defer os.Remove(canary)
 	p.Env = append(slices.Clip(p.Env), "CANARY="+canary)
@@ -159,9 +163,15 @@ func (s *Sandbox) command(p Policy, command string) (argv, env []string, err err
 	if !s.confined {
 		return slices.Concat([]string{s.tool}, words, argv), env, err
 	}
-	// The tool itself gets no environment, since an LD_LIBRARY_PATH could have it load what the agent wrote.
-	return slices.Concat([]string{s.tool}, words, []string{"/usr/bin/env", "-i"}, env, argv), []string{}, err
+	// The tool must not load what the agent wrote, so these variables reach only the command. The
+	// others stay out of its arguments, which every user of the machine can read.
+	loaders := slices.DeleteFunc(slices.Clone(env), func(entry string) bool { return !loadsCode.MatchString(entry) })
+	return slices.Concat([]string{s.tool}, words, []string{"/usr/bin/env"}, loaders, argv),
+		slices.DeleteFunc(env, loadsCode.MatchString), err
 }
+
+// loadsCode matches the variables that tell a program where its libraries are.
+var loadsCode = regexp.MustCompile(`^(LD_|DYLD_|GCONV_PATH=|LOCPATH=)`)
 
 // findShell prefers bash, under which a failure early in a pipe is not hidden. On Windows it may find none.
 func findShell(writable []string) []string {

@@ -62,8 +62,8 @@ func (m *machine) run(command string) string {
 }
 
 func TestWhatACommandCanRead(t *testing.T) {
-	shown := []string{".pyenv/versions/x", "go/pkg/mod/x", ".cargo/registry/x", "bin/x", "node/lib/x", "conda/etc/x", "app/bin/tool", "app/lib/x", "asked/x", ".cargo/config.toml", "elsewhere/x"}
-	hidden := []string{".ssh/id", ".cargo/credentials.toml", ".local/share/keyrings/x", "lib/x", "node/.env", "app/notes", "work/denied", "work/keys/x", ".netrc"}
+	shown := []string{".pyenv/versions/x", "go/pkg/mod/x", ".cargo/registry/x", "bin/x", "node/lib/x", "conda/etc/x", "app/bin/tool", "app/lib/x", "asked/x", ".cargo/config.toml", "node_modules/x", "elsewhere/x"}
+	hidden := []string{".ssh/id", ".cargo/credentials.toml", ".local/share/keyrings/x", "lib/x", "node/.env", "app/notes", "work/denied", "work/keys/x", ".netrc", "denied/lib/x", "elsewhere/denied"}
 	m := newMachine(t, append(append([]string{"conda/conda-meta/x", ".local/bin/x", "node/bin/x", "conda/bin/x"}, shown...), hidden...)...)
 	m.write(".m2/settings.xml", "<password>x</password>")
 	require.NoError(t, errors.Join(
@@ -71,9 +71,9 @@ func TestWhatACommandCanRead(t *testing.T) {
 		// The agent can make links in the workspace.
 		os.Symlink(m.home+"/.ssh", m.work+"/.agents"), os.Symlink(m.home+"/.ssh", m.work+"/bin"),
 	))
-	t.Setenv("PATH", strings.ReplaceAll("~/bin:~/.local/bin:~/node/bin:~/conda/bin:~/work/bin:~:/tmp:", "~", m.home)+os.Getenv("PATH"))
-	m.policy.Readable, m.policy.Hidden = []string{m.home + "/asked"}, []string{m.work + "/denied", m.work + "/keys", m.work + "/missing"}
-	assert.Equal(t, strings.Join(shown, "\n")+"\nelsewhere/x\n", m.run("cd; cat 2>/dev/null .m2/settings.xml "+strings.Join(append(hidden, shown...), " ")+" .nvm/x"))
+	t.Setenv("PATH", strings.ReplaceAll("~/bin:~/.local/bin:~/node/bin:~/conda/bin:~/denied/bin:~/work/bin:~:/tmp:", "~", m.home)+os.Getenv("PATH"))
+	m.policy.Readable, m.policy.Hidden = []string{m.home + "/asked"}, []string{m.work + "/denied", m.work + "/keys", m.work + "/missing", m.home + "/denied", m.home + "/.nvm/denied"}
+	assert.Equal(t, strings.Join(shown, "\n")+"\nelsewhere/x\n", m.run("cd; cat 2>/dev/null .m2/settings.xml "+strings.Join(append(hidden, shown...), " ")+" .nvm/denied .nvm/x"))
 	assert.NoFileExists(t, m.work+"/missing")
 }
 
@@ -93,6 +93,20 @@ func TestWhatACommandCanWrite(t *testing.T) {
 	}
 	assert.Equal(t, []string{"work", ".cache/pip", ".cache/go-build"}, written)
 	assert.NoFileExists(t, outside+"/written")
+}
+
+func TestACommandsEnvironment(t *testing.T) {
+	m := newMachine(t)
+	m.write("work/env/bin/tool", "#!/bin/sh\necho $KEPT $LD_LIBRARY_PATH")
+	require.NoError(t, os.Symlink(m.work, m.home+"/link"))
+	t.Setenv("PATH", m.home+"/link/env/bin:"+os.Getenv("PATH"))
+	t.Setenv("KEPT", "hush")
+	t.Setenv("LD_LIBRARY_PATH", "lib")
+	assert.Equal(t, "hush lib\n", m.run("tool"))
+	argv, env, err := m.open().command(m.policy, "true")
+	require.NoError(t, err)
+	assert.NotContains(t, argv, "KEPT=hush")
+	assert.NotContains(t, env, "LD_LIBRARY_PATH=lib")
 }
 
 func TestACommandReachesNoSocketOfTheHost(t *testing.T) {

@@ -41,13 +41,20 @@ func (p Policy) rules() []rule {
 	}
 
 	// The agent decides where a path in the workspace leads, so such a one must open up nothing.
-	workspace := append(slices.Clone(p.Writable), p.Copy.Of)
+	workspace := p.workspace()
 	isAgents := func(path string) bool { return isInAny(workspace, path) || isInAny(workspace, paths.Resolve(path)) }
 	unmasks := func(path string) bool {
 		return slices.ContainsFunc(masked, func(dir string) bool { return paths.Inside(paths.Resolve(path), dir) })
 	}
-	shown := slices.DeleteFunc(toolchains(home, isAgents), unmasks)
-	all = append(all, show(readable, slices.DeleteFunc(append(shown, p.Readable...), isAgents), masked)...)
+	var secrets []string
+	for _, path := range p.Hidden {
+		secrets = append(secrets, paths.Resolve(path))
+	}
+	shown := slices.DeleteFunc(slices.Concat(toolchains(home, isAgents), packagesAbove(workspace)),
+		func(path string) bool {
+			return unmasks(path) || isInAny(secrets, paths.Resolve(path))
+		})
+	all = append(all, show(slices.DeleteFunc(append(shown, p.Readable...), isAgents), append(masked, secrets...))...)
 	caches := slices.DeleteFunc(paths.BuildCaches(), func(dir string) bool { return isAgents(dir) || unmasks(dir) })
 	for _, dir := range append(caches, p.Writable...) {
 		all = append(all, rule{writable, dir, dir})
@@ -58,17 +65,32 @@ func (p Policy) rules() []rule {
 		}
 	}
 
-	for _, path := range slices.Concat(p.Hidden, sockets()) {
-		// To mask what is missing would be to make it.
-		if path = paths.Resolve(path); paths.Exists(path) && accessAt(all, path) != hidden {
-			all = append(all, rule{hidden, path, path})
+	for _, path := range slices.Concat(secrets, sockets()) {
+		if paths.Exists(path) { // To mask what is missing would be to make it.
+			all = hide(all, paths.Resolve(path))
 		}
 	}
 	return sorted(all)
 }
 
-// show returns rules for those of the paths that exist and lie in a masked folder.
-func show(a access, all, masked []string) (rules []rule) {
+// hide adds the rules that hide a path in each place where it shows.
+func hide(all []rule, path string) []rule {
+	places := []string{path}
+	for _, r := range all {
+		if name, isInside := paths.Relative(r.source, path); isInside {
+			places = append(places, filepath.Join(r.path, name))
+		}
+	}
+	for _, place := range places {
+		if accessAt(all, place) != hidden {
+			all = append(all, rule{hidden, place, path})
+		}
+	}
+	return all
+}
+
+// show returns rules to read those of the paths that exist and lie in a masked folder.
+func show(all, masked []string) (rules []rule) {
 	for _, path := range all {
 		source := paths.Resolve(path)
 		if !filepath.IsAbs(path) || !paths.Exists(source) {
@@ -77,7 +99,7 @@ func show(a access, all, masked []string) (rules []rule) {
 		// A link in a masked folder is gone, so what it leads to must stand in its place too.
 		for _, place := range []string{source, resolveUpTo(masked, path)} {
 			if isInAny(masked, place) {
-				rules = append(rules, rule{a, place, source})
+				rules = append(rules, rule{readable, place, source})
 			}
 		}
 	}
@@ -141,13 +163,28 @@ func sockets() (all []string) {
 // gitIdentity is for tests that commit. The user's own settings are hidden, since they can hold tokens.
 const gitIdentity = "[user]\n\tname = check\n\temail = check@localhost\n"
 
-// environment returns env for a confined command, whose temporary folder is tmp.
-func environment(env []string, tmp string) []string {
-	env = slices.DeleteFunc(slices.Clone(env), func(entry string) bool {
+// workspace lists the folders that the agent decides about, as the command sees them.
+func (p Policy) workspace() []string { return append(slices.Clone(p.Writable), p.Copy.Of) }
+
+// environment returns the variables of a confined command, whose temporary folder is tmp.
+func (p Policy) environment(tmp string) []string {
+	env := slices.DeleteFunc(slices.Clone(p.Env), func(entry string) bool {
 		name, _, _ := strings.Cut(strings.ToUpper(entry), "=")
 		// A proxy is out of reach, may come with a password, and would be asked for the loopback too.
 		return strings.HasSuffix(name, "_PROXY") || slices.Contains(placesOutside, name)
 	})
+	// A link to the workspace may lie in a hidden folder, and the search would then go on to another program.
+	for i, entry := range env {
+		if list, isPath := strings.CutPrefix(entry, "PATH="); isPath {
+			dirs := filepath.SplitList(list)
+			for j, dir := range dirs {
+				if filepath.IsAbs(dir) && isInAny(p.workspace(), paths.Resolve(dir)) {
+					dirs[j] = paths.Resolve(dir)
+				}
+			}
+			env[i] = "PATH=" + strings.Join(dirs, ":")
+		}
+	}
 	return append(env, "TMPDIR="+tmp, "CARGO_NET_OFFLINE=true")
 }
 

@@ -39,7 +39,7 @@ func seatbelt(p Policy) (args, env []string, _ error) {
 	tmp := filepath.Join(paths.Resolve(p.Scratch), "tmp")
 	identity := filepath.Join(tmp, "gitconfig")
 	err := errors.Join(paths.RemoveAll(tmp), os.Mkdir(tmp, 0o700), os.WriteFile(identity, []byte(gitIdentity), 0o600))
-	env = append(environment(p.Env, tmp), "GIT_CONFIG_GLOBAL="+identity)
+	env = append(p.environment(tmp), "GIT_CONFIG_GLOBAL="+identity)
 
 	var profile strings.Builder
 	profile.WriteString(baseProfile)

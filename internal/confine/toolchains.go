@@ -16,7 +16,7 @@ import (
 
 // inHome are where version managers and package caches keep their files. None holds a sign-in.
 var inHome = strings.Fields(`
-	.asdf .local/share/mise .nix-profile .sdkman .tool-versions .config/mise
+	.asdf .local/share/mise .nix-profile .sdkman .tool-versions
 	sdk
 	.pyenv .virtualenvs .local/pipx .local/share/pipx .local/share/uv/python .local/share/uv/tools
 	.local/share/virtualenvs .cache/pypoetry/virtualenvs .rye/py .pixi/envs .conda/envs .python-version
@@ -54,10 +54,10 @@ func toolchains(home string, isAgents func(string) bool) (all []string) {
 	}
 	all = append(all, filepath.Join(cargo, "bin"), filepath.Join(cargo, "registry"), filepath.Join(cargo, "git"))
 
-	// These can name a mirror, and a tool then finds its cache only if it reads them.
+	// These can name a mirror or a version, and a tool then finds its files only if it reads them.
 	for _, file := range []string{
 		paths.GoSettingsFile(), filepath.Join(cargo, "config.toml"), filepath.Join(cargo, "config"),
-		filepath.Join(home, ".m2", "settings.xml"),
+		filepath.Join(home, ".m2", "settings.xml"), filepath.Join(home, ".config", "mise", "config.toml"),
 	} {
 		if content, err := text.ReadFile(file, 1<<20); err == nil && !signIn.Match(content) {
 			all = append(all, file)
@@ -70,6 +70,18 @@ func toolchains(home string, isAgents func(string) bool) (all []string) {
 		}
 	}
 	return slices.DeleteFunc(all, func(path string) bool { return !filepath.IsAbs(path) })
+}
+
+// packagesAbove lists where Node looks for packages above some folders, as from a worktree inside its repository.
+func packagesAbove(dirs []string) (all []string) {
+	for _, dir := range dirs {
+		for _, above := range paths.Ancestors(filepath.Clean(dir))[1:] {
+			if packages := filepath.Join(above, "node_modules"); paths.Resolve(packages) == packages {
+				all = append(all, packages)
+			}
+		}
+	}
+	return all
 }
 
 // installation lists what belongs with a folder of programs.

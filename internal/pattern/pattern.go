@@ -53,9 +53,14 @@ func Compile(patterns []string, cwd string) (*Set, error) {
 		*list = append(*list, p)
 	}
 	if s.Includes == nil && s.excludes != nil {
-		s.Includes = []Pattern{{Text: ".", Path: cwd, Dir: cwd, resolved: cwd}}
+		s.Include(cwd)
 	}
 	return s, nil
+}
+
+// Include adds a file or folder, given by its absolute path, which is free of links.
+func (s *Set) Include(path string) {
+	s.Includes = append(s.Includes, Pattern{Text: path, Path: path, Dir: path, resolved: path})
 }
 
 func compile(text, cwd string) (Pattern, error) {

@@ -107,6 +107,12 @@ func (s *Store) ChangesDir(id string) string { return s.path(recordsDir, id+".ch
 // ChangesDir is Store.ChangesDir for this run.
 func (c *Claim) ChangesDir() string { return c.store.ChangesDir(c.ID) }
 
+// BreachesDir names the folder of the protected files that the agent was told to put back, as they were
+// until then. They last as long as the run's record.
+func (c *Claim) BreachesDir() string { return c.store.breachesDir(c.ID) }
+
+func (s *Store) breachesDir(id string) string { return s.path(recordsDir, id+".breaches") }
+
 // save replaces the run's record. After an error, only this process can load it.
 func (c *Claim) save(summary Summary, result Result) error {
 	summary = summary.of(result)

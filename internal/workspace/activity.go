@@ -87,10 +87,10 @@ func (a *Activity) addTurn(turn *agent.Turn, now time.Time) {
 }
 
 // mayHaveMade reports whether the agent could have left a file with this stamp, since a snapshot
-// at the time start. A file that is gone, or has an older time, as after a move, gives no clue.
+// at the time start. A file that is gone gives no clue, and nor does a time that was set, as by a move or a touch.
 func (a *Activity) mayHaveMade(s stamp, start time.Time) bool {
 	modified := time.Unix(0, s.Modified)
-	if !s.exists() || modified.Before(start) {
+	if !s.exists() || modified.Before(start) || modified.After(time.Now().Add(margin)) {
 		return true
 	}
 	return slices.ContainsFunc(a.spans, func(s span) bool {

@@ -3,6 +3,7 @@ package workspace
 import (
 	"context"
 	"fmt"
+	"io/fs"
 	"iter"
 	"os"
 	"path"
@@ -40,7 +41,8 @@ func (w *Workspace) Changes(ctx context.Context, did *Activity, watched []string
 		for _, c := range found.changes {
 			before, after := fingerprint(c.Before, c.was.Stamp), fingerprint(c.After, c.is.Stamp)
 			if before != after {
-				all = append(all, Change{c.Path(), before, after, c.Ignored, c.Foreign, s.isInCache(c.Name)})
+				isCached := !c.was.Tracked && s.isInCache(c.Name)
+				all = append(all, Change{c.Path(), before, after, c.Ignored, c.Foreign, isCached})
 			}
 		}
 	}
@@ -93,12 +95,19 @@ func (w *Workspace) Fingerprint(file string) string {
 	return fingerprint(content, now)
 }
 
-// Files yields each file of the snapshots, and whether git ignores it.
-func (w *Workspace) Files() iter.Seq2[string, bool] {
-	return func(yield func(string, bool) bool) {
+// File is a file of a snapshot.
+type File struct {
+	Path            string
+	Ignored, IsLink bool
+}
+
+// Files yields each file of the snapshots.
+func (w *Workspace) Files() iter.Seq[File] {
+	return func(yield func(File) bool) {
 		for _, s := range w.snapshots {
 			for name, e := range s.Entries {
-				if e.Stamp.hasBytes() && !yield(s.Root+string(os.PathSeparator)+filepath.FromSlash(name), e.Ignored) {
+				file := s.Root + string(os.PathSeparator) + filepath.FromSlash(name)
+				if e.Stamp.hasBytes() && !yield(File{file, e.Ignored, e.Stamp.Mode&fs.ModeSymlink != 0}) {
 					return
 				}
 			}

@@ -130,7 +130,11 @@ func (s *scanner) readDir(ctx context.Context, dir string, in scope) {
 	switch before := s.earlier[dir]; {
 	case dir == ".":
 	case isRepository || before.Nested && !in.nested:
-		in.nested, in.ignored = true, s.ignoredInRepository(ctx, dir)
+		// The rules of a repository that is new are the agent's, and could hide any file.
+		if s.earlier == nil || before.Nested {
+			in.ignored = s.ignoredInRepository(ctx, dir)
+		}
+		in.nested = true
 		s.update(dir, func(e *entry) { e.Nested, e.Repository = true, isRepository })
 	// Tools make such folders with a rule that ignores them, which the frozen rules lack.
 	case s.earlier != nil && !before.Stamp.exists() && (isCache(dir, has) || has("pyvenv.cfg")) && s.ignoresItself(dir):
