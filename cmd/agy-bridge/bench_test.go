@@ -207,6 +207,31 @@ func BenchmarkItems(b *testing.B) {
 	}
 }
 
+// BenchmarkReview reviews new files of 30 kB each. One agy that paged through 900 kB would take 35 s.
+func BenchmarkReview(b *testing.B) {
+	approves := reviews("approve")
+	for _, c := range []struct {
+		name   string
+		files  int
+		script agytest.Script
+	}{
+		{"paced=900kB", 30, pacedAgy(agytest.Then(agytest.Sleeps(1600*time.Millisecond), approves))},
+		{"instant=900kB", 30, agytest.Turns(approves)}, {"instant=9MB", 300, agytest.Turns(approves)},
+	} {
+		b.Run(c.name, func(b *testing.B) {
+			m := newMachine(b)
+			w := m.repository()
+			require.NoError(b, w.Save(c.script))
+			for i := range c.files {
+				m.write(inside(w, fmt.Sprint("f", i)), strings.Repeat(fmt.Sprintf("%28d\n", i), 1000))
+			}
+			for b.Loop() {
+				require.Zero(b, m.run(w, "", "review").status)
+			}
+		})
+	}
+}
+
 func BenchmarkEach(b *testing.B) {
 	for _, lines := range []int{10_000, 100_000} {
 		b.Run(fmt.Sprintf("lines=%d", lines), func(b *testing.B) {
@@ -248,13 +273,13 @@ func BenchmarkRepository(b *testing.B) {
 				m.git(w, "status", "--short")
 			}
 		})
-		for name, more := range map[string]args{"edit": {}, "check": {"check": "true", "protect": []string{"d1"}}, "isolate": {"isolate": true}, "review": {"diff": "HEAD", "readOnly": true}} {
+		for name, more := range map[string]args{"edit": {}, "check": {"check": "true", "protect": []string{"d1"}}, "isolate": {"isolate": true}, "review": {"diff": "HEAD", "readOnly": true}, "files": {"files": []string{"f1?.txt"}, "readOnly": true}} {
 			b.Run(fmt.Sprintf("files=%d/%s", files, name), func(b *testing.B) {
 				server := dial(b, m, "--idle=0")
 				defer server.close()
 				more["jsonSchemaFile"] = "review"
 				turn := reviews("approve")
-				if name != "review" {
+				if more["readOnly"] == nil {
 					turn = agytest.Then(agytest.Writes("a.txt", "changed\n"), turn)
 				}
 				require.NoError(b, w.Save(agytest.Turns(turn)))

@@ -93,7 +93,7 @@ func TestReferenceListsFlags(t *testing.T) {
 func TestExamplesRun(t *testing.T) {
 	m := newMachine(t)
 	w := m.repository()
-	m.write(inside(w, "page.go"), strings.Repeat("a line\n", 20))
+	m.write(inside(w, "page.go"), strings.Repeat("a line\n", 11)+"\tfor i := 0; i <= n; i++ {\n")
 	m.write(inside(w, "types/yes-or-no.json"), `{"type":"boolean"}`)
 	require.NoError(t, os.Chmod(m.write(filepath.Join(m.home, "bin", "go"), "#!/bin/sh\n"), 0o700)) // Every check passes.
 	m.env[0] += string(filepath.ListSeparator) + filepath.Join(m.home, "bin")
@@ -109,7 +109,7 @@ func TestExamplesRun(t *testing.T) {
 	calls, lastRun := 0, ""
 	for _, example := range examples {
 		require.True(t, json.Valid([]byte(example[1])), example[1])
-		if !regexp.MustCompile(`^\{"(prompt|runId)"`).MatchString(example[1]) {
+		if !regexp.MustCompile(`^\{"(prompt|cwd|runId)"`).MatchString(example[1]) {
 			continue
 		}
 		var shown runs.Result

@@ -3,7 +3,6 @@ package main
 import (
 	"errors"
 	"fmt"
-	"os"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -148,60 +147,6 @@ func TestAnIgnoredFileWrittenInACopyIsKept(t *testing.T) {
 	m.awaitNothingLeft(w)
 	assert.Equal(t, 0, m.run(w, "", "apply").status)
 	assert.Equal(t, "work", readFile(t, inside(w, "new.env")))
-}
-
-func reviews(verdict string, findings ...string) []agytest.Cue {
-	for i, finding := range findings {
-		parts := strings.Split(finding, ":")
-		findings[i] = fmt.Sprintf(`{"file":%q,"line":%s,"severity":%q,"reason":"It is\nwrong.","fix":""}`, parts[0], parts[1], parts[2])
-	}
-	return agytest.Finishes(fmt.Sprintf(`{"findings":[%s],"verdict":%q}`, strings.Join(findings, ","), verdict))
-}
-
-func TestReviewFailsClosed(t *testing.T) {
-	m := newMachine(t)
-	w := m.repository()
-	require.NoError(t, os.Remove(inside(w, "sub/b.txt")))
-	refused := agytest.Tries("run_command", "CommandLine", "ls", "Permission denied for command(ls).")
-	for _, c := range []struct {
-		turn   []agytest.Cue
-		flags  []string
-		status int
-		says   string
-	}{
-		{reviews("approve", "a.txt:2:minor"), nil, 0, "a.txt:2: minor: It is wrong.\n"},
-		{reviews("approve", "a.txt:2:minor"), []string{"--fail-on=minor"}, 3, "verdict: approve"},
-		{reviews("request_changes", "sub/b.txt:0:major"), []string{"--json", "--isolate"}, 3, `"structuredOutput":{"findings"`},
-		{reviews("request_changes", "a.txt:1:major"), []string{"--fail-on=critical"}, 0, "request_changes"},
-		{reviews("request_changes"), nil, 3, "request_changes"},
-		{reviews("inconclusive"), nil, 3, "inconclusive"},
-		{agytest.Then(refused, reviews("approve")), nil, 0, "rests on the diff alone"},
-		{reviews("approve", "a.txt:1:critical"), nil, 1, `/verdict: found "approve"`},
-		{reviews("request_changes", "a.txt:3:major"), nil, 1, "want at most 2"},
-		{reviews("request_changes", "sub/b.txt:1:major"), nil, 1, "want at most 0"},
-		{reviews("request_changes", "invented.txt:1:major"), nil, 1, "/findings/0/file"},
-		{agytest.Exits(9), nil, 1, "agy_failed"},
-		{reviews("approve"), []string{"HEAD..HEAD"}, 2, "there is no change"},
-		{reviews("approve"), []string{"origin/main"}, 2, "shallow clone"},
-	} {
-		require.NoError(t, w.Save(agytest.Turns(c.turn)))
-		done := m.run(w, "", append([]string{"review", "--max-repairs=0", "--focus=naming"}, c.flags...)...)
-		assert.Equal(t, c.status, done.status, done)
-		assert.Contains(t, done.stdout+done.stderr, c.says)
-	}
-	assert.Regexp(t, `(?s)naming.*read-only.*"a.txt"\n"sub/b.txt".*\+mine\n.*-b\n$`, w.Journal(agytest.Received)[0].Message)
-	assert.Equal(t, "300s", w.Journal(agytest.Launched)[0].Flag("print-timeout"))
-}
-
-func TestALargeDiffMustBeRead(t *testing.T) {
-	m := newMachine(t)
-	w := m.repository(reviews("approve"), agytest.Then(agytest.Acts(agytest.Reader), reviews("approve")))
-	m.write(inside(w, "large.txt"), strings.Repeat("a line\n", 40_000)+"the end\n")
-	c, arguments := m.serve(), in(w, args{"diff": "HEAD", "readOnly": true, "jsonSchemaFile": "review"})
-	c.call(arguments).fails(fault.ToolsFailed)
-	c.call(arguments).ok()
-	assert.Contains(t, w.Journal(agytest.Held)[0].Message, "+the end\n")
-	m.awaitNothingLeft(w)
 }
 
 func TestADiffExcusesNoFailedEdit(t *testing.T) {

@@ -12,6 +12,7 @@ import (
 	"agy-bridge/internal/bridge"
 	"agy-bridge/internal/paths"
 	"agy-bridge/internal/runs"
+	"agy-bridge/internal/text"
 )
 
 // moveOptions are the flags of `apply` and `undo`.
@@ -60,7 +61,7 @@ func (m *moveOptions) run(config bridge.Config, words []string) error {
 		result := runs.Moved(report.Changed, report.Warnings, err)
 		shown := listPaths(report.Changed)
 		if m.asJSON {
-			shown = string(result.JSON())
+			shown = text.Inert(string(result.JSON()))
 		}
 		if err := write(shown); err != nil {
 			return err

@@ -21,6 +21,7 @@ import (
 	"agy-bridge/internal/agent/codex"
 	"agy-bridge/internal/bridge"
 	"agy-bridge/internal/paths"
+	"agy-bridge/internal/review"
 	"agy-bridge/internal/runs"
 )
 
@@ -127,8 +128,9 @@ func (o *options) check() error {
 	bad := func(flag, format string, args ...any) error {
 		return fmt.Errorf("--%s (%s) %s", flag, envName(flag), fmt.Sprintf(format, args...))
 	}
+	c.ReviewTimeout = c.Timeout
 	if !o.flags.Changed("timeout") {
-		c.Timeout = min(c.Timeout, c.MaxTimeout)
+		c.Timeout, c.ReviewTimeout = min(c.Timeout, c.MaxTimeout), min(review.Timeout, c.MaxTimeout)
 	}
 	o.backends, o.keepEnv = strings.Fields(strings.Join(o.backends, " ")), strings.Fields(strings.Join(o.keepEnv, " "))
 	switch {

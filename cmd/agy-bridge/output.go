@@ -44,10 +44,13 @@ func write(s string) error {
 	return nil
 }
 
-// remark prints to stderr, which may reach a terminal by way of a log.
+// writeJSON is write for JSON, whose strings can be made harmless in a CI log without changing their values.
+func writeJSON(encoded []byte) error { return write(text.Inert(string(encoded))) }
+
+// remark prints to stderr, which may reach a CI runner, or a terminal by way of a log.
 func remark(format string, args ...any) {
 	_ = unlessStalled(signalled.Done(), func() error {
-		_, err := fmt.Fprintln(os.Stderr, text.Printable(fmt.Sprintf(format, args...)))
+		_, err := fmt.Fprintln(os.Stderr, text.Inert(text.Printable(fmt.Sprintf(format, args...))))
 		return err
 	})
 }
@@ -77,7 +80,7 @@ func jsonLines[T any](values []T) string {
 		_ = json.MarshalWrite(&out, value, rawjson.Lenient) // It is plain data.
 		out.WriteByte('\n')
 	}
-	return out.String()
+	return text.Inert(out.String())
 }
 
 // displayFlags say how a command shows its one call.
@@ -167,6 +170,7 @@ var flagOf = map[string]string{
 	"cwd":            "--cwd",
 	"diff":           "--diff",
 	"effort":         "--effort",
+	"files":          "--files",
 	"isolate":        "--isolate",
 	"jsonSchema":     "--schema",
 	"jsonSchemaFile": "--schema",

@@ -16,7 +16,6 @@ import (
 	"agy-bridge/internal/bridge"
 	"agy-bridge/internal/runs"
 	"agy-bridge/internal/text"
-	"agy-bridge/internal/workspace"
 )
 
 // stdinNotice is how long `run` waits for piped input before it says so.
@@ -53,6 +52,7 @@ and 2 on misuse.`,
 	flags.BoolVar(&r.isolate, "isolate", false, "work in a private copy, whose edits wait for agy-bridge apply")
 	flags.StringVar(&r.request.Check, "check", "", "succeed only if this `command` passes after the edits")
 	flags.StringArrayVar(&r.request.Protect, "protect", nil, "forbid changes to what `pattern` matches (repeatable)")
+	flags.StringArrayVar(&r.request.Files, "files", nil, "show the agent the files that `pattern` matches (repeatable)")
 	flags.StringVar(&r.request.Diff, "diff", "", "show the agent the change that `revision` names")
 	for _, name := range []string{"conversation-id", "conversation"} { // These are the tool's name for it, and agy's.
 		flags.StringVar(&r.request.ConversationID, name, "", "continue the conversation with this `id`")
@@ -115,7 +115,11 @@ func readPipedInput() (string, error) {
 		remark("agy-bridge: waiting for the end of stdin; add </dev/null if nothing is piped")
 	})
 	defer notice.Stop()
-	piped, err := text.Read(text.Decode(os.Stdin), workspace.MaxDiffBytes)
+	piped, err := text.Read(text.Decode(os.Stdin), bridge.MaxInputBytes)
+	if errors.Is(err, text.ErrTooLong) {
+		return "", fmt.Errorf("the piped input is %w; save it in the workspace for the agent to search, "+
+			"or ask about its lines with each", err)
+	}
 	if err != nil {
 		return "", fmt.Errorf("the piped input: %w", err)
 	}
@@ -126,14 +130,14 @@ func readPipedInput() (string, error) {
 func (r *runOptions) show(result runs.Result) (err error) {
 	switch {
 	case r.asJSON:
-		err = write(string(result.JSON()))
+		err = writeJSON(result.JSON())
 	case result.Error != nil:
 		if result.Response != "" {
 			remark("the agent's unfinished or refused answer:\n%s\n", result.Response)
 		}
 	case result.StructuredOutput != nil:
 		_ = result.StructuredOutput.Format() // As in the whole result, it is one line with no needless escapes.
-		err = write(string(result.StructuredOutput))
+		err = writeJSON(result.StructuredOutput)
 	default:
 		err = write(result.Response)
 	}

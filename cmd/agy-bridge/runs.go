@@ -91,7 +91,7 @@ func (r *runsOptions) showResult(ctx context.Context, b *bridge.Bridge, id strin
 	if result.RunID == "" {
 		return explain(result.Error)
 	}
-	return write(string(result.JSON()))
+	return writeJSON(result.JSON())
 }
 
 func (r *runsOptions) showLog(ctx context.Context, b *bridge.Bridge, id string) error {

@@ -17,12 +17,12 @@ import (
 )
 
 func TestRunInAPipeline(t *testing.T) {
-	const review = `{"findings":[{"file":"a.go","line":3,"severity":"major","reason":"Off by one.","fix":"Use <."}],"verdict":"request_changes"}`
+	const review = `{"findings":[{"file":"a.go","line":3,"quote":"i <= n","severity":"major","reason":"Off by one.","fix":"Use <."}],"verdict":"request_changes"}`
 	m := newMachine(t)
 	w := m.playing(agytest.Then(agytest.Uses("read_file", "Path", "a.go"), agytest.Finishes(review)))
 	done := m.run(w, asUTF16("+ i <= n"), "run", "--read-only", "Review this", "--schema", "review", "--timeout", "300", "--", "--project=p")
 	assert.Equal(t, outcome{stdout: review + "\n"}, done)
-	assert.Regexp(t, "^Review this\n\n\\+ i <= n\n\n.*read-only", w.Journal(agytest.Received)[0].Message)
+	assert.Regexp(t, "^Review this\n\n.*read-only.*\n\n\\+ i <= n$", w.Journal(agytest.Received)[0].Message)
 	assert.Subset(t, w.Journal(agytest.Launched)[0].Args, []string{"--print-timeout=300s", "--project=p"})
 	assert.Zero(t, survivors(w))
 }
@@ -70,16 +70,10 @@ func TestHintsSpeakToAPerson(t *testing.T) {
 
 func TestPipedInput(t *testing.T) {
 	m := newMachine(t)
-	w := m.playing(agytest.Says("ok"), agytest.Says("unread"), agytest.Then(agytest.Acts(agytest.Reader), agytest.Says("read")))
+	w := m.playing(agytest.Says("ok"))
 	done := m.run(w, "caf\xe9 au lait", "run", "--progress")
 	assert.Contains(t, done.stderr, "· agy is working")
 	assert.Equal(t, "caf\ufffd au lait", prompts(w)[0])
-
-	large := strings.Repeat("a line\n", 40_000)
-	assert.Contains(t, m.run(w, large, "run", "Count").stderr, "tools_failed")
-	assert.Equal(t, outcome{stdout: "read\n"}, m.run(w, large, "run", "Count"))
-	assert.Equal(t, large, w.Journal(agytest.Held)[0].Message)
-	assert.Regexp(t, `read_file\(.*attachment\)`, rulesOf(t, w.Journal(agytest.Launched)[2]).Allow[0])
 	m.awaitNothingLeft(w)
 }
 

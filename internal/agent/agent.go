@@ -63,6 +63,10 @@ type Traits struct {
 	Name string
 	// MaxMessageBytes is the size of the largest message, apart from the back end's own notes.
 	MaxMessageBytes int
+	// TakesInputInParts says that a conversation keeps several full messages in view.
+	TakesInputInParts bool
+	// OpensOnlyImages says that the agent can make nothing of any other binary file.
+	OpensOnlyImages bool
 	// SlowToStart says that idle sessions are worth keeping.
 	SlowToStart bool
 	// JoinsLatest says that a session with no conversation joins the latest one.

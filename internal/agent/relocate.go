@@ -48,6 +48,17 @@ func (r Relocation) relocate(part string) string {
 	return part
 }
 
+// Path returns the place in the copy of an absolute path in the original, and any other path as it is.
+func (r Relocation) Path(path string) string {
+	if r.From == "" || paths.Inside(r.To, path) { // The copy may lie inside its original.
+		return path
+	}
+	if name, inside := paths.Relative(r.From, path); inside {
+		return filepath.Join(r.To, name)
+	}
+	return path
+}
+
 // InText changes the paths in a text, such as a compiler's flags or its output.
 func (r Relocation) InText(s string) string {
 	if r.From == "" {

@@ -27,6 +27,9 @@ type Turn struct {
 	// UnknownSteps says that the agent took steps that we did not see or do not know, which may have changed anything.
 	UnknownSteps bool
 
+	// IsLead says that its message only brought input for a later one, and so was no attempt at the task.
+	IsLead bool
+
 	Conversation string
 	// NumTurns counts the conversation's turns. It is 0 if the agent does not say.
 	NumTurns int

@@ -18,8 +18,6 @@ const (
 	Measurer = "measurer"
 	// PacedMeasurer also takes the time that a real agy is reported to: 1.6 s a turn and 0.05 s an item.
 	PacedMeasurer = "paced measurer"
-	// Reader opens the file that a message too large for itself names.
-	Reader = "reader"
 	// Obedient does what `doctor --live` asks, within a sandbox that holds.
 	Obedient = "obedient"
 	// Unconfined is Obedient with no sandbox.
@@ -32,12 +30,6 @@ func (p *player) act(part string) {
 	switch part {
 	case Measurer, PacedMeasurer:
 		p.measure(part == PacedMeasurer)
-	case Reader:
-		path := p.find(`in the file (.*) \(\d+ lines\)`)
-		here.note(Entry{Kind: Held, Message: string(must(os.ReadFile(path)))})
-		for range strings.Count(string(must(os.ReadFile(path))), "\n")/800 + 1 {
-			p.play(Uses("read_file", "Path", path))
-		}
 	default:
 		p.obey(part)
 	}

@@ -38,6 +38,9 @@ func (p problem) describe(found any) string {
 		if k.Want == "regex" {
 			return want("a regular expression: %v", k.Err)
 		}
+		if IsEvidence(k.Want) {
+			return want("%v", k.Err)
+		}
 		return want("the format %s", k.Want)
 	case *kind.Pattern:
 		return want("a match for %s", k.Want)

@@ -29,8 +29,12 @@ func (v *validator) patchLibrary(anchored []node) error {
 		if n.Enum != nil {
 			v.size += len(n.Enum.Values)
 		}
+		if n.Format != nil && IsEvidence(n.Format.Name) {
+			v.formats = append(v.formats, n.Format.Name)
+		}
 		dynamic = dynamic || n.DynamicRef != nil || n.RecursiveRef != nil
 	}
+	v.formats = slices.Compact(slices.Sorted(slices.Values(v.formats)))
 	if !dynamic && loops(v.root) {
 		return errors.New("refers back to itself without ever looking inside the value")
 	}

@@ -35,6 +35,9 @@ type Schema struct {
 	draft int
 	// names are the properties that it names at the top of an answer.
 	names []string
+	// formats are those of evidence that it has, and lookUp is set by With.
+	formats []string
+	lookUp  LookUp
 }
 
 // Compile checks a schema, which loads nothing from anywhere.
@@ -63,7 +66,10 @@ func compile(ctx context.Context, source []byte) (_ *Schema, refersOutside bool,
 	case reply.Err != nil:
 		return nil, reply.RefersOutside, reply.Err
 	}
-	return &Schema{Source: compact, Warnings: misspellings(compact), draft: reply.Draft, names: reply.Names}, false, nil
+	return &Schema{
+		Source: compact, Warnings: misspellings(compact),
+		draft: reply.Draft, names: reply.Names, formats: reply.Formats,
+	}, false, nil
 }
 
 const strictJSONHint = "Write strict JSON, with no comments or trailing commas. Save a file as UTF-8, " +
@@ -74,7 +80,7 @@ func (s *Schema) Validate(ctx context.Context, value jsontext.Value) Verdict {
 	if len(value) > MaxAnswerBytes {
 		return Verdict{Err: fault.New(fault.OutputTooLarge, "the answer is over %d MiB", MaxAnswerBytes>>20)}
 	}
-	reply := askWorker(ctx, job{Schema: s.Source, Value: value})
+	reply := s.validate(ctx, value)
 	if reply.Overrun != "" {
 		verdict := Refuse(value, "cannot be checked against this schema: "+reply.Overrun)
 		verdict.Undecided = true
@@ -98,8 +104,7 @@ func Trusted(source []byte) func(jsontext.Value) []fault.Violation {
 		if problem != nil {
 			return []fault.Violation{*problem}
 		}
-		violations, _ := v.validate(value)
-		return violations
+		return v.validate(value, nil).Violations
 	}
 }
 

@@ -21,11 +21,12 @@ const base = "mem://caller/schema.json"
 type validator struct {
 	root node
 	// size counts the subschemas and enum values, which one value may each have to meet.
-	size  int
-	names []string
+	size           int
+	names, formats []string
 
-	mu     sync.Mutex // The memory serves one validation at a time.
+	mu     sync.Mutex // The memory and the ledger serve one validation at a time.
 	memory memory
+	ledger ledger
 }
 
 // compileError is a schema's fault, and whether another document could mend it.
@@ -44,7 +45,8 @@ func newValidator(source jsontext.Value) (*validator, *compileError) {
 	if err := outline.add("", doc); err != nil {
 		return nil, &compileError{Error: invalid("is too large: %v", err)}
 	}
-	compiler, root, err := compileAs(doc, jsonschema.Draft2020)
+	v := &validator{}
+	compiler, root, err := compileAs(doc, jsonschema.Draft2020, v.ledger.formats()...)
 	if mistake := notASchema(source, root != nil && root.Format != nil); mistake != nil {
 		return nil, &compileError{Error: mistake}
 	}
@@ -55,7 +57,7 @@ func newValidator(source jsontext.Value) (*validator, *compileError) {
 	} else if err != nil {
 		return nil, &compileError{Error: explainCompile(doc, err)}
 	}
-	v := &validator{root: root}
+	v.root = root
 	if err := v.patchLibrary(outline.settle(compiler)); err != nil {
 		return nil, &compileError{Error: invalid("%v", err)}
 	}
@@ -63,11 +65,16 @@ func newValidator(source jsontext.Value) (*validator, *compileError) {
 }
 
 // compileAs compiles the schema, as fallback if it names no draft itself.
-func compileAs(doc map[string]any, fallback *jsonschema.Draft) (*jsonschema.Compiler, node, error) {
+func compileAs(
+	doc map[string]any, fallback *jsonschema.Draft, formats ...*jsonschema.Format,
+) (*jsonschema.Compiler, node, error) {
 	compiler := jsonschema.NewCompiler()
 	compiler.DefaultDraft(fallback)
 	compiler.UseLoader(nil) // The default one reads local files.
 	compiler.AssertFormat()
+	for _, format := range formats {
+		compiler.RegisterFormat(format)
+	}
 	compiler.UseRegexpEngine(patternEngine())
 	if err := compiler.AddResource(base, doc); err != nil {
 		return nil, nil, err
@@ -76,15 +83,16 @@ func compileAs(doc map[string]any, fallback *jsonschema.Draft) (*jsonschema.Comp
 	return compiler, root, err
 }
 
-func (v *validator) validate(value any) (violations []fault.Violation, more bool) {
+func (v *validator) validate(value any, known map[Claim]string) (o outcome) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	v.memory.outcomes = map[visit]error{}
-	defer clear(v.memory.outcomes)
+	v.memory.outcomes, v.ledger = map[visit]error{}, ledger{known, map[Claim]bool{}}
+	defer func() { v.memory.outcomes, v.ledger = nil, ledger{} }()
 	if err := v.root.Validate(value); err != nil {
-		return explain(err, value)
+		o.Violations, o.More = explain(err, value)
 	}
-	return nil, false
+	o.Assumed = v.ledger.sortedAssumptions()
+	return o
 }
 
 // topNames lists the properties that the schema names for the whole value.

@@ -26,7 +26,11 @@ func init() {
 }
 
 // job asks a worker to compile a schema, and to validate a value if there is one.
-type job struct{ Schema, Value []byte }
+type job struct {
+	Schema, Value []byte
+	// Known has the claims that have been looked up, as in a ledger.
+	Known map[Claim]string
+}
 
 // outcome is a worker's reply.
 type outcome struct {
@@ -36,11 +40,13 @@ type outcome struct {
 	Err           *fault.Error
 	RefersOutside bool
 
-	Draft int
-	Names []string
+	Draft          int
+	Names, Formats []string
 
 	Violations []fault.Violation
 	More       bool
+	// Assumed are the claims that were taken for true without being known.
+	Assumed []Claim
 }
 
 // overrun is a panic that means a limit was reached. Any other is a bug.
@@ -101,7 +107,7 @@ func do(j job, compiled map[string]*validator) outcome {
 		compiled[string(j.Schema)] = v
 	}
 	if j.Value == nil {
-		return outcome{Draft: v.root.DraftVersion, Names: v.names}
+		return outcome{Draft: v.root.DraftVersion, Names: v.names, Formats: v.formats}
 	}
 
 	debug.SetMemoryLimit(1 << 62)
@@ -112,9 +118,8 @@ func do(j job, compiled map[string]*validator) outcome {
 	}
 	cpu := baseTime + time.Duration(len(j.Value))*timePerByte +
 		time.Duration(v.size)*time.Duration(countValues(value))*timePerPair
-	return within(min(cpu, maxTime), baseMemory+2*(measure("/gc/heap/allocs:bytes")-before), func() (o outcome) {
-		o.Violations, o.More = v.validate(value)
-		return o
+	return within(min(cpu, maxTime), baseMemory+2*(measure("/gc/heap/allocs:bytes")-before), func() outcome {
+		return v.validate(value, j.Known)
 	})
 }
 

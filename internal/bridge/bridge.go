@@ -2,8 +2,8 @@
 // It serves MCP and the command line alike, and imports no back end.
 //
 // A call flows one way. It is validated (validate.go), takes its place in the queues
-// and is planned (plan.go). Its job then asks one question (ask.go) or many (items.go), and
-// package runs makes the result from the job's events. call.go has these steps in order.
+// and is planned (plan.go). Its job then asks one question (ask.go) or many (items.go, review.go),
+// and package runs makes the result from the job's events. call.go has these steps in order.
 // Any bridge can collect the result later (collect.go), or apply or undo its changes (move.go).
 package bridge
 
@@ -25,11 +25,12 @@ type Config struct {
 	// Model and Effort are for the default back end, in a call that has no model of its own.
 	Model, Effort string
 
-	Timeout, MaxTimeout time.Duration
-	MaxRepairs          int
-	MaxConcurrent       int
-	ItemsPerTurn        int
-	Idle                time.Duration
+	// Timeout and ReviewTimeout are for a call that names none.
+	Timeout, ReviewTimeout, MaxTimeout time.Duration
+	MaxRepairs                         int
+	MaxConcurrent                      int
+	ItemsPerTurn                       int
+	Idle                               time.Duration
 
 	// Roots, if there are any, are the directories that workspaces must be in.
 	Roots          []string

@@ -2,12 +2,15 @@ package bridge
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"agy-bridge/internal/agent"
 	"agy-bridge/internal/fault"
+	"agy-bridge/internal/review"
 	"agy-bridge/internal/runs"
 	"agy-bridge/internal/task"
+	"agy-bridge/internal/workspace"
 )
 
 // Listener hears of a call as it goes, on the goroutine that made it. Either field may be nil.
@@ -107,14 +110,20 @@ func (b *Bridge) work(ctx context.Context, run *runs.Run, locks *runs.Locks, r R
 	run.Warn(p.warnings...)
 
 	runner := b.runner(p, run)
+	runner.Slot = locks.WaitForPartSlot
 	if r.hasItems() {
-		runner.Slot = locks.WaitForPartSlot
 		return askItems(ctx, p, run, runner, b.config.ItemsPerTurn)
 	}
 	// These come before the run begins, so that a bad input or a missing sandbox is a refused call.
 	in, err := gatherInput(ctx, p, run)
-	if err != nil {
+	switch {
+	case errors.Is(err, workspace.ErrEmptyDiff): // Only a call that allows an empty diff gets this error as it is.
+		run.Warn(err.Error() + ", so nothing was reviewed")
+		return runs.Outcome{Answer: review.Merge(nil).JSON()}, nil
+	case err != nil:
 		return runs.Outcome{}, err
+	case in.parts != nil:
+		return askParts(ctx, p, in, run, runner)
 	}
 	sandbox, err := openSandbox(ctx, p, run)
 	if err != nil {
@@ -142,7 +151,7 @@ func (b *Bridge) work(ctx context.Context, run *runs.Run, locks *runs.Locks, r R
 		}
 		run.Emit(e)
 	}
-	return ask(ctx, p, question{in, sandbox, next}, run, runner)
+	return ask(ctx, p, groundwork{in, sandbox, next}, run, runner)
 }
 
 // runner connects a run's tasks to the back end and the pool.
@@ -152,6 +161,10 @@ func (b *Bridge) runner(p *plan, run *runs.Run) *task.Runner {
 		Guard:      p.guard,
 		Emit:       run.Emit,
 		Open: func(ctx context.Context, spec agent.Spec) (agent.Session, error) {
+			// No spare may start in a copy, where it could load a hook that another part's command plants.
+			if p.isolate && spec.Conversation == "" {
+				return p.backend.Start(ctx, spec)
+			}
 			if session := b.pool.Take(agent.Launch{Backend: p.backend, Spec: spec}, p.last.LastRun); session != nil {
 				return session, nil
 			}

@@ -32,7 +32,7 @@ type plan struct {
 	// stateDir is no part of any of them, wherever it lies.
 	stateDir string
 
-	// guard is for task.Runner. rules are set if the bridge itself is to read files for the agent.
+	// guard is for task.Runner. rules bind the bridge when it reads files for the agent.
 	guard func(context.Context, agent.Spec) error
 	rules agent.Rules
 	// protect is nil if nothing is protected. confinement is set if there is a check.
@@ -46,6 +46,9 @@ type plan struct {
 }
 
 func (p *plan) mayEdit() bool { return p.spec.Access != agent.ReadOnly }
+
+// continuesCopy reports whether the agent is to work in a copy that an earlier run made.
+func (p *plan) continuesCopy() bool { return p.isolate && p.next.Copy == p.last.Copy }
 
 // editedTrees lists the user's trees that the agent may write in.
 func (p *plan) editedTrees() []workspace.Tree {
@@ -87,13 +90,13 @@ func (c *Config) newPlan(ctx context.Context, store *runs.Store, runID string, r
 	if err := p.guard(ctx, p.spec); err != nil {
 		return nil, err
 	}
-	showsFiles := p.isolate || r.Diff != "" || r.JSONSchemaFile != "" || r.Check != ""
-	if showsFiles {
-		if p.rules, err = p.backend.Rules(p.spec.Dirs); err != nil {
+	if p.rules, err = p.backend.Rules(p.spec.Dirs); err != nil {
+		if p.isolate || r.Diff != "" || r.JSONSchemaFile != "" || r.Check != "" || len(r.Files) > 0 {
 			return nil, err
 		}
+		p.rules.Denies = func(string) bool { return true } // This call can do without our reading any file.
 	}
-	if showsFiles || p.mayEdit() {
+	if p.mayEdit() || r.Diff != "" || r.JSONSchemaFile != "" {
 		p.trees = c.findTrees(ctx, p.spec.Dirs)
 	}
 	if err := p.checkRepository(); err != nil {

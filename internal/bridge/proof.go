@@ -44,7 +44,7 @@ func (c *Config) planProof(ctx context.Context, store *runs.Store, p *plan, name
 	if len(p.request.Protect) == 0 {
 		return nil
 	}
-	if p.protect, err = pattern.Compile(p.request.Protect, p.spec.Dirs[0]); err != nil {
+	if p.protect, err = pattern.Compile(p.request.Protect, p.spec.Dirs[0], nil); err != nil {
 		return fault.BadArgument("protect", "%v", err)
 	}
 	for _, include := range p.protect.Includes {

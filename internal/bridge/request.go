@@ -1,7 +1,6 @@
 package bridge
 
 import (
-	"cmp"
 	"math"
 	"strings"
 	"time"
@@ -10,6 +9,7 @@ import (
 
 	"agy-bridge/internal/items"
 	"agy-bridge/internal/paths"
+	"agy-bridge/internal/review"
 	"agy-bridge/internal/runs"
 )
 
@@ -17,7 +17,7 @@ import (
 // reads: `make generate` turns them into schemas/input.json, which some clients
 // strip of all descriptions once it passes 5,000 bytes.
 type Request struct {
-	// The task. Required. The agent sees nothing of your conversation, so give it the context. At most 190,000 bytes.
+	// The task, with its context: the agent sees nothing of your conversation. Required, but for a review.
 	Prompt string `json:"prompt,omitzero"`
 	// Absolute path of the project directory. Required.
 	Cwd string `json:"cwd,omitzero"`
@@ -27,13 +27,15 @@ type Request struct {
 	JSONSchemaFile string `json:"jsonSchemaFile,omitzero"`
 	// Continue this conversation. It keeps its backend, model, readOnly, isolate, check and protect, unless named.
 	ConversationID string `json:"conversationId,omitzero" jsonschema:"maxLength=256"`
-	// Seconds that the agent may work. Default 120. Use 300 for a review, 900 or more for a refactor.
+	// Seconds that the agent may work. Default 120, or 300 for a review. Use 900 or more for a refactor.
 	Timeout float64 `json:"timeout,omitzero" jsonschema:"minimum=0"`
 	// Default false. True forbids edits. agy can then open files, but not list or search them.
 	ReadOnly *bool `json:"readOnly,omitzero"`
 	// Default false. True works in a private copy of the git repository, whose edits wait for apply.
 	Isolate *bool `json:"isolate,omitzero"`
-	// Show the agent a git change: HEAD for uncommitted work, a branch for all since the merge base, or A..B.
+	// Paths or globs to put in the message, which saves the agent's reads. With diff, they narrow it.
+	Files []string `json:"files,omitzero" jsonschema:"maxItems=1000"`
+	// Show the agent a git change: HEAD (uncommitted work), staged, a branch (all since the merge base) or A..B.
 	Diff string `json:"diff,omitzero" jsonschema:"maxLength=256"`
 	// Ask the prompt about each of up to 1,000 strings, read-only. Needs a schema, for one item's answer.
 	Items []string `json:"items,omitzero" jsonschema:"maxItems=1000"`
@@ -71,11 +73,15 @@ type Request struct {
 
 	// Input is text that the command line was piped. It follows the prompt.
 	Input string `json:"-"`
+	// AllowEmpty has a review approve a change with nothing to show, as a commit hook must.
+	AllowEmpty bool `json:"-"`
 	// Stream takes the place of Items for the command line, which has any number of them.
 	Stream *items.Stream `json:"-"`
 }
 
 func (r Request) hasItems() bool { return r.Items != nil || r.Stream != nil }
+
+func (r Request) isReview() bool { return r.JSONSchemaFile == review.Schema && r.Diff != "" }
 
 // timeout is rounded up, because to agy 0 means no limit.
 func (r Request) timeout() time.Duration {
@@ -107,14 +113,13 @@ func (r Request) queueLimit() time.Duration {
 // summary is what a listing shows of the call's run.
 func (r Request) summary() runs.Summary {
 	const maxPromptBytes = 100
-	prompt := cmp.Or(r.Prompt, r.Input)
 	return runs.Summary{
 		Conversation: r.ConversationID,
-		Prompt:       strings.ToValidUTF8(prompt[:min(len(prompt), maxPromptBytes)], ""),
+		Prompt:       strings.ToValidUTF8(r.Prompt[:min(len(r.Prompt), maxPromptBytes)], ""),
 		Options: runs.Options{
 			Backend: r.Backend, Model: r.Model, Effort: r.Effort, Agent: r.Agent, Mode: r.Mode,
 			Cwd: r.Cwd, AddDirs: r.AddDirs, Diff: r.Diff, Items: len(r.Items), Timeout: r.timeout().Seconds(),
-			Check: r.Check, Protect: r.Protect,
+			Check: r.Check, Protect: r.Protect, Files: r.Files,
 			ReadOnly: isTrue(r.ReadOnly), Isolate: isTrue(r.Isolate), Sandbox: !isFalse(r.Sandbox),
 		},
 	}

@@ -1,7 +1,6 @@
 package bridge
 
 import (
-	"cmp"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -10,12 +9,23 @@ import (
 	"agy-bridge/internal/agent"
 	"agy-bridge/internal/fault"
 	"agy-bridge/internal/paths"
+	"agy-bridge/internal/review"
 	"agy-bridge/internal/text"
 )
 
 // validate makes the checks that do not depend on the conversation. It returns the request
 // with its directories resolved, and the operator's defaults filled in.
 func (c *Config) validate(r Request) (Request, error) {
+	const maxPipedPrompt = 100_000
+	switch {
+	case r.Prompt != "":
+	case r.isReview():
+		r.Prompt = review.Prompt("", isTrue(r.Isolate))
+	case len(r.Input) <= maxPipedPrompt:
+		r.Prompt, r.Input = r.Input, ""
+	default: // It may take several messages, and the last must say what to do.
+		r.Prompt = "Do what the input asks."
+	}
 	if err := r.checkArguments(); err != nil {
 		return r, err
 	}
@@ -24,6 +34,9 @@ func (c *Config) validate(r Request) (Request, error) {
 	}
 	if r.Timeout > c.MaxTimeout.Seconds() {
 		return r, fault.BadArgument("timeout", "is over this server's limit of %g seconds", c.MaxTimeout.Seconds())
+	}
+	if r.Timeout == 0 && r.isReview() {
+		r.Timeout = c.ReviewTimeout.Seconds()
 	}
 	if r.Timeout == 0 {
 		r.Timeout = c.Timeout.Seconds()
@@ -67,7 +80,7 @@ func (c *Config) resolveDir(argument, dir string) (string, error) {
 
 // checkArguments holds the rules that the input schema cannot state, and those that a shell's flags can break.
 func (r Request) checkArguments() error {
-	switch prompt := strings.TrimSpace(cmp.Or(r.Prompt, r.Input)); {
+	switch prompt := strings.TrimSpace(r.Prompt); {
 	case r.Cancel:
 		return fault.BadArgument("cancel", "needs `runId`")
 	case r.Apply:
@@ -112,7 +125,7 @@ var conflicts = []struct {
 	name   string
 	others []string
 }{
-	{"items", []string{"conversationId", "diff", "isolate", "mode", "readOnly: false",
+	{"items", []string{"conversationId", "diff", "files", "isolate", "mode", "readOnly: false",
 		"sandbox: false", "check", "protect"}},
 	{"readOnly", []string{"sandbox: false", "mode", "isolate", "check", "protect"}},
 	{"isolate", []string{"addDirs"}},
@@ -126,6 +139,7 @@ func (r Request) conflict() (name, other string) {
 		"protect":         len(r.Protect) > 0,
 		"conversationId":  r.ConversationID != "",
 		"diff":            r.Diff != "",
+		"files":           len(r.Files) > 0,
 		"isolate":         isTrue(r.Isolate),
 		"items":           r.hasItems(),
 		"mode":            r.Mode != "",
@@ -148,7 +162,7 @@ func (r Request) checkFor(backend agent.Traits) error {
 	if len(r.Prompt) > backend.MaxMessageBytes {
 		return fault.BadArgument("prompt", "is %d bytes, and %s takes at most %d",
 			len(r.Prompt), backend.Name, backend.MaxMessageBytes).
-			WithHint("Save the bulk to a file in `cwd`, and name that file in the prompt.")
+			WithHint("Save the bulk to a file in `cwd`, and name that in `files`.")
 	}
 	if r.hasItems() && backend.JoinsLatest {
 		return fault.BadArgument("items", "needs new conversations, but the operator's flags join the latest one")

@@ -38,13 +38,17 @@ type Pattern struct {
 	resolved string
 }
 
-// Compile reads patterns from the directory cwd, which is free of links.
-func Compile(patterns []string, cwd string) (*Set, error) {
+// Compile reads patterns from the directory cwd, which is free of links. move, unless it is nil, says
+// where an absolute pattern really starts.
+func Compile(patterns []string, cwd string, move func(path string) string) (*Set, error) {
 	s := &Set{}
 	for _, text := range patterns {
 		list := &s.Includes
 		if strings.HasPrefix(text, "!") && !paths.Exists(filepath.Join(cwd, text)) {
 			list, text = &s.excludes, text[1:]
+		}
+		if move != nil && filepath.IsAbs(text) {
+			text = move(text)
 		}
 		p, err := compile(text, cwd)
 		if err != nil {

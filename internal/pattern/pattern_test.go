@@ -48,7 +48,7 @@ func TestMatch(t *testing.T) {
 		cwd + "/tt":         "tt/c",
 		"ignored.go":        "ignored.go",
 	} {
-		set, err := Compile(strings.Fields(patterns), cwd)
+		set, err := Compile(strings.Fields(patterns), cwd, nil)
 		require.NoError(t, err, patterns)
 		var got []string
 		for _, name := range files {
@@ -59,7 +59,7 @@ func TestMatch(t *testing.T) {
 		assert.Equal(t, want, strings.Join(got, " "), patterns)
 	}
 	for _, bad := range []string{"", " ", "!", "a[", "a\x00"} {
-		_, err := Compile([]string{bad}, cwd)
+		_, err := Compile([]string{bad}, cwd, nil)
 		assert.Error(t, err, bad)
 	}
 }

@@ -143,6 +143,7 @@ func (l *Locks) WaitForPartSlot(ctx context.Context) (release func(), _ error) {
 		release()
 		return nil, err
 	}
+	l.deadline = time.Time{} // A job that has begun must not be turned away between its parts.
 	return release, nil
 }
 

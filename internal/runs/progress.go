@@ -88,7 +88,9 @@ func (p *progress) openTurn(part int) *openTurn {
 
 func (p *progress) addTurn(part int, turn *agent.Turn) {
 	delete(p.open, part)
-	p.attempts++
+	if !turn.IsLead {
+		p.attempts++
+	}
 	p.usage = p.usage.Plus(turn.Usage)
 	p.work.add(turn.Tools, turn.Tools)
 	if turn.UnknownSteps {

@@ -81,6 +81,7 @@ type Options struct {
 	Isolate  bool     `json:"isolate,omitzero"`
 	Sandbox  bool     `json:"sandbox"`
 	Diff     string   `json:"diff,omitzero"`
+	Files    []string `json:"files,omitempty"`
 	Check    string   `json:"check,omitzero"`
 	Protect  []string `json:"protect,omitempty"`
 	Items    int      `json:"items,omitzero"`

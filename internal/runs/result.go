@@ -25,7 +25,7 @@ const (
 type Result struct {
 	// SUCCESS: the turn finished and did its work, and any schema, check and protect hold.
 	Status Status `json:"status" jsonschema:"enum=SUCCESS,enum=ERROR,enum=RUNNING"`
-	// Pass it back to continue. Null when no conversation began, and with items.
+	// Pass it back to continue. Null when no conversation began, with items, and for a review that was split.
 	ConversationID *string `json:"conversationId" jsonschema:"nullable"`
 	// Collects this result again. Left out if the call failed its checks, and for apply and undo.
 	RunID string `json:"runId,omitzero"`

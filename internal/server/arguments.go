@@ -84,7 +84,7 @@ func onlyCollects(request bridge.Request, arguments map[string]jsontext.Value) e
 			WithHint("Cancel the run in one call, and then apply or undo it in another.")
 	}
 	defaults := map[string]string{"sandbox": "true", "readOnly": "false", "isolate": "false",
-		"addDirs": "[]", "items": "[]", "protect": "[]", "timeout": "0"}
+		"addDirs": "[]", "items": "[]", "protect": "[]", "files": "[]", "timeout": "0"}
 	for _, name := range slices.Sorted(maps.Keys(arguments)) {
 		collects := slices.Contains([]string{"runId", "wait", "cancel", "apply", "undo"}, name)
 		if !collects && string(arguments[name]) != defaults[name] {

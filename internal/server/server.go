@@ -126,7 +126,7 @@ func recentRuns(b *bridge.Bridge) string {
 func promptForReview(_ context.Context, request *mcp.GetPromptRequest) (*mcp.GetPromptResult, error) {
 	target := rawjson.Quote(cmp.Or(request.Params.Arguments["target"], "HEAD"))
 	content := &mcp.TextContent{Text: strings.NewReplacer("{{target}}", string(target),
-		"{{prompt}}", string(rawjson.Quote(review.Prompt))).Replace(reviewPrompt)}
+		"{{prompt}}", string(rawjson.Quote(review.Prompt("", false)))).Replace(reviewPrompt)}
 	return &mcp.GetPromptResult{Messages: []*mcp.PromptMessage{{Role: "user", Content: content}}}, nil
 }
 

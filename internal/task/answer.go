@@ -17,11 +17,11 @@ import (
 type Answer struct {
 	// Schema is nil for an answer in words.
 	Schema *answer.Schema
-	// Verify, which may be nil, finds what is wrong with a value that satisfies the schema.
-	Verify func(context.Context, jsontext.Value) []fault.Violation
+	// Verify, which may be nil, has the last word on a value that satisfies the schema. It may correct the value.
+	Verify func(context.Context, jsontext.Value) answer.Verdict
 
-	// value is the last that was judged, whether it passed or not.
-	value jsontext.Value
+	// given is the last value that the agent gave, whether it passed or not. value is that as corrected.
+	given, value jsontext.Value
 }
 
 // Check accepts a last turn whose answer is valid, and asks again after one whose answer is not.
@@ -38,8 +38,9 @@ func (a *Answer) Check(ctx context.Context, turns []agent.Turn) error {
 	if turn.Err == nil {
 		verdict = a.Schema.Judge(ctx, turn.Reply)
 	}
+	a.given = verdict.Value
 	if verdict.Valid() && a.Verify != nil {
-		verdict.Violations = a.Verify(ctx, verdict.Value)
+		verdict = a.Verify(ctx, verdict.Value)
 	}
 	a.value = verdict.Value
 	if verdict.Repairable() {
@@ -56,7 +57,7 @@ func (a *Answer) Result(turns []agent.Turn, err error) (value jsontext.Value, re
 	}
 	last := turns[len(turns)-1]
 	if err == nil && a.Schema != nil {
-		return a.value, a.Schema.Prose(last.Text, a.value, last.Reply)
+		return a.value, a.Schema.Prose(last.Text, a.given, last.Reply)
 	}
 	if fault.CodeOf(err) == fault.SchemaViolation && strings.TrimSpace(last.Text) == "" && a.value != nil {
 		return nil, string(a.value)

@@ -14,7 +14,9 @@ import (
 
 // A Task is a message, and the conditions that the agent's work must meet.
 type Task struct {
-	Spec    agent.Spec
+	Spec agent.Spec
+	// Lead are messages that go first, with input that Message has no room for. They need no answer.
+	Lead    []agent.Message
 	Message agent.Message
 	// Conditions are tried in order after each turn. All must hold after the same one.
 	Conditions []Condition
@@ -76,17 +78,35 @@ func (r *Runner) Run(ctx context.Context, t Task) (turns []agent.Turn, err error
 		}
 	}
 
-	message, timeLeft := t.Message, t.Spec.Timeout
-	for {
+	timeLeft := t.Spec.Timeout
+	take := func(message agent.Message, isLead bool) agent.Turn {
+		r.Emit(message.Event())
+		turn := session.Ask(ctx, message, timeLeft, r.Emit)
+		turn.IsLead, timeLeft = isLead, timeLeft-turn.Elapsed
+		r.Emit(agent.Event{Kind: agent.Replied, Turn: &turn})
+		r.warnOf(t, turn)
+		return turn
+	}
+	for _, message := range t.Lead {
+		if err := r.mayProceed(ctx, t.Spec); err != nil {
+			return nil, err
+		}
+		switch turn := take(message, true); {
+		case turn.Err != nil && fault.CodeOf(turn.Err) != fault.NoAnswer:
+			return nil, turn.Err
+		case turn.Conversation == "": // The next message could reach a new agent that lacks this one.
+			return nil, fault.New(fault.AgyFailed, "the agent did not name the conversation that has its input")
+		case timeLeft <= 0:
+			return nil, fault.New(fault.Timeout, "the timeout of %s ran out while the input was sent", t.Spec.Timeout)
+		}
+	}
+
+	for message := t.Message; ; {
 		if err := r.mayProceed(ctx, t.Spec); err != nil {
 			return turns, err
 		}
-		r.Emit(message.Event())
-		turn := session.Ask(ctx, message, timeLeft, r.Emit)
-		r.Emit(agent.Event{Kind: agent.Replied, Turn: &turn})
-		r.warnOf(t, turn)
+		turn := take(message, false)
 		turns = append(turns, turn)
-		timeLeft -= turn.Elapsed
 
 		err := judge(ctx, t.Conditions, turns)
 		repair, canRepair := errors.AsType[*Repair](err)

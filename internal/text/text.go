@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"regexp"
 	"slices"
 	"strings"
 	"unicode"
@@ -90,6 +91,18 @@ func Printable(s string) string {
 	return shown.String()
 }
 
+// runnerCommand matches the start of what a CI runner would obey in a log: "::" at the start of
+// a line for GitHub, and "##[", "##vso[" or "##teamcity[" anywhere.
+var runnerCommand = regexp.MustCompile(`(?m)^[\s\p{Z}]*::|##\w*\[`)
+
+// Inert escapes one character of each command to a CI runner. The escapes are JSON's, so JSON keeps its value.
+func Inert(s string) string {
+	if !strings.Contains(s, "##") && !strings.Contains(s, "::") {
+		return s
+	}
+	return runnerCommand.ReplaceAllStringFunc(s, strings.NewReplacer("::", `\u003a:`, "##", `#\u0023`).Replace)
+}
+
 // Line makes s one printable line of at most limit bytes.
 func Line(s string, limit int) string {
 	return Clip(Printable(strings.Join(strings.Fields(Clip(s, 4*limit)), " ")), limit)
@@ -98,11 +111,23 @@ func Line(s string, limit int) string {
 // List names the first few of names, and counts the rest.
 func List(names []string) string {
 	const shown = 5
-	list := Clip(strings.Join(names[:min(len(names), shown)], ", "), 1000)
-	if len(names) > shown {
-		list += fmt.Sprintf(" and %d more", len(names)-shown)
+	return Clip(strings.Join(names[:min(len(names), shown)], ", "), 1000) + andMore(len(names)-shown)
+}
+
+// ListWithin names as many of names as fit in about limit bytes, and counts the rest.
+func ListWithin(names []string, limit int) string {
+	shown := 0
+	for ; shown < len(names) && limit > 0; shown++ {
+		limit -= len(names[shown]) + len(", ")
 	}
-	return list
+	return strings.Join(names[:shown], ", ") + andMore(len(names)-shown)
+}
+
+func andMore(count int) string {
+	if count <= 0 {
+		return ""
+	}
+	return fmt.Sprintf(" and %d more", count)
 }
 
 // TrimBOM drops a UTF-8 byte order mark.

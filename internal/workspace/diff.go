@@ -1,16 +1,15 @@
 package workspace
 
 import (
-	"bytes"
+	"bufio"
 	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
-	"maps"
 	"os"
-	"os/exec"
+	"path"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -19,19 +18,23 @@ import (
 )
 
 // MaxDiffBytes is the size of the largest diff.
-const MaxDiffBytes = 64 << 20
+const MaxDiffBytes = 16 << 20
 
-// The ways in which a revision can give no diff.
+// The ways in which a change can give no diff.
 var (
-	ErrUnknownRevision = errors.New("git knows no such revision")
-	ErrNoMergeBase     = errors.New("the revisions have no merge base")
-	ErrEmptyDiff       = errors.New("there is no change")
-	ErrDiffTooLarge    = fmt.Errorf("the change is over %d MiB", MaxDiffBytes>>20)
+	ErrEmptyDiff    = errors.New("there is no change")
+	ErrDiffTooLarge = fmt.Errorf("the change is over %d MiB", MaxDiffBytes>>20)
 )
 
-// Diff is a change to put before an agent. Names are relative to the repository's root.
+// Diff is a change to put before an agent. Its names start from the repository's root.
+//
+// Each of the change's two sides becomes a tree (revision.go, uncommitted.go). The entries that differ are
+// sorted into those to show and those to name (shown.go), and git compares two trees that hold only the first.
 type Diff struct {
-	Text  []byte
+	// Path is the file that has the text, in valid UTF-8, and Size is its length.
+	Path string
+	Size int
+	// Files are all that the change touches, in order.
 	Files []string
 	// LeftOut names what has changed, or may have, and whose content the text does not show.
 	LeftOut []string
@@ -41,224 +44,225 @@ type Diff struct {
 	OnDisk bool
 
 	shadow  shadow
-	newSide string
-	// stamped are the working files whose content newSide does not have.
-	stamped map[string]stamp
+	options DiffOptions
+	// trees are the whole sides, and shown are those that the text is made from.
+	trees, shown sides
+	// unrecorded are the working files whose content the new tree lacks.
+	unrecorded map[string]bool
+	// behind names the revision's branches that are out of date.
+	behind []string
 }
 
-// Diff gathers the change that revision names. It keeps the new side in dir, which
-// the caller removes. The paths that denied picks are left out.
-//
-// HEAD is the uncommitted work. Any other single revision is everything since the
-// merge base, uncommitted work included. A..B and A...B are as in `git diff`.
-func (r *Repository) Diff(ctx context.Context, revision, dir string, denied func(path string) bool) (*Diff, error) {
-	oldSide, newSide, err := r.sides(ctx, revision)
-	if err != nil {
-		return nil, err
-	}
-	s, err := r.newShadow(ctx, dir)
-	if err != nil {
-		return nil, err
-	}
-	// Otherwise a change could mark its own files as binary, and so hide them from its review.
-	attributes := filepath.Join(dir, "info", "attributes")
-	if err := writeFile(attributes, append(readRules(attributes), "* !diff\n"...)); err != nil {
-		return nil, err
-	}
+// DiffOptions say which change is wanted.
+type DiffOptions struct {
+	// Revision is HEAD for the uncommitted work, or Staged. Any other single revision is everything
+	// since the merge base, uncommitted work included. A..B and A...B are as in `git diff`.
+	Revision string
+	// Dir is a private folder for the diff's files, which the caller removes.
+	Dir string
+	// Picks says which paths are part of the change, and Denies which of those must not be shown.
+	Picks, Denies func(path string) bool
+}
 
-	d := &Diff{OnDisk: newSide == "", shadow: s, newSide: newSide}
-	if d.OnDisk {
-		if err := d.takeWorkingFiles(ctx); err != nil {
-			return nil, err
-		}
-	}
-	if oldSide == "" { // There is no commit yet.
-		if oldSide, err = s.output(ctx, "mktree"); err != nil {
-			return nil, err
-		}
-	}
-	counts, err := s.list(ctx, nil, "diff-tree", "-r", "-z", "--numstat", oldSide, d.newSide)
+// Diff gathers a change.
+func (r *Repository) Diff(ctx context.Context, o DiffOptions) (*Diff, error) {
+	d, err := r.compareSides(ctx, o)
 	if err != nil {
 		return nil, err
 	}
-	for _, entry := range counts { // Each is "ADDED\tREMOVED\tNAME", with dashes for a file that git takes for binary.
-		fields := strings.SplitN(entry, "\t", 3)
-		d.Files = append(d.Files, fields[2])
-		if fields[0] == "-" {
-			d.LeftOut = append(d.LeftOut, fields[2])
-		}
+	if err := d.write(ctx); err != nil {
+		return nil, err
 	}
-	slices.Sort(d.Files)
-	isDenied := func(name string) bool { return denied(s.path(name)) }
-	for _, name := range d.Files {
-		if isDenied(name) {
-			d.Denied = append(d.Denied, name)
-		}
-	}
-	d.Files, d.LeftOut = slices.DeleteFunc(d.Files, isDenied), slices.DeleteFunc(d.LeftOut, isDenied)
-	if d.Denied != nil {
-		if oldSide, err = s.without(ctx, oldSide, d.Denied); err != nil {
-			return nil, err
-		}
-		if d.newSide, err = s.without(ctx, d.newSide, d.Denied); err != nil {
-			return nil, err
-		}
-	}
-	if unshown := slices.Concat(d.LeftOut, d.Denied); len(d.Files) == 0 && len(unshown) > 0 {
-		return nil, fmt.Errorf("%w that a diff can show, only in %s", ErrEmptyDiff, text.List(unshown))
-	} else if len(d.Files) == 0 {
+	unshown := slices.Concat(d.LeftOut, d.Denied)
+	switch {
+	case d.Size > 0:
+		return d, nil
+	case len(unshown) > 0:
+		return nil, fmt.Errorf("%w that a diff can show, only in %s", ErrEmptyDiff, text.ListWithin(unshown, 3000))
+	default:
 		return nil, ErrEmptyDiff
 	}
-	var out boundedBuffer
-	err = s.stream(ctx, nil, &out, "diff-tree", "-r", "--patch", "--find-renames", oldSide, d.newSide)
-	d.Text = out.content
-	return d, cmp.Or(out.err, err)
 }
 
-// Warnings say what the diff does not show.
+// compareSides returns a diff that lacks only its text.
+func (r *Repository) compareSides(ctx context.Context, o DiffOptions) (*Diff, error) {
+	commits, behind, err := r.sides(ctx, o.Revision)
+	if err != nil {
+		return nil, err
+	}
+	s, err := r.newShadow(ctx, o.Dir)
+	if err != nil {
+		return nil, err
+	}
+	// git would pass over a name that is unsafe on some system. Nothing is checked out here, so none does harm.
+	s.git = s.with("GIT_CONFIG_PARAMETERS='core.protectNTFS=false' 'core.protectHFS=false'")
+	d := &Diff{Path: filepath.Join(o.Dir, "diff"), shadow: s, options: o, trees: commits, behind: behind}
+	if commits.old == "" { // There is no commit yet.
+		if d.trees.old, err = s.output(ctx, "mktree"); err != nil {
+			return nil, err
+		}
+	}
+	if err := d.base().stream(ctx, nil, nil, "read-tree", d.trees.old); err != nil {
+		return nil, err
+	}
+	switch {
+	case o.Revision == Staged:
+		d.trees.new, err = r.stagedTree(ctx, s)
+	case commits.new == "":
+		d.OnDisk = true
+		err = d.takeWorkingFiles(ctx)
+	}
+	if err != nil {
+		return nil, err
+	}
+	if err := d.chooseShown(ctx); err != nil {
+		return nil, err
+	}
+	for _, names := range []*[]string{&d.Files, &d.LeftOut, &d.Denied} {
+		*names = slices.Compact(slices.Sorted(slices.Values(*names)))
+	}
+	return d, nil
+}
+
+// base is git with the old side as its index. Its attributes count, so that a change cannot hide its own files.
+func (d *Diff) base() git { return d.shadow.withIndex("base-index") }
+
+// admit reports whether a changed path is part of the diff, and notes one that is denied.
+func (d *Diff) admit(name string) bool {
+	path := d.shadow.path(name)
+	if !d.options.Picks(path) {
+		return false
+	}
+	if d.options.Denies(path) {
+		d.Denied = append(d.Denied, name)
+		return false
+	}
+	return true
+}
+
+// nameOnly notes a changed path whose content is not shown.
+func (d *Diff) nameOnly(name string) {
+	d.Files, d.LeftOut = append(d.Files, name), append(d.LeftOut, name)
+}
+
+// write makes the text. It holds none of it in memory.
+func (d *Diff) write(ctx context.Context) error {
+	file, err := os.OpenFile(d.Path, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
+	if err != nil {
+		return err
+	}
+	buffered := bufio.NewWriterSize(file, 64<<10)
+	bounded := &boundedWriter{w: buffered}
+	out := text.MessageWriter(bounded)
+	err = d.shadow.stream(ctx, nil, out, "diff-tree", "-r", "--patch", "--text", "--find-renames",
+		d.shown.old, d.shown.new)
+	err = errors.Join(err, out.Close(), buffered.Flush(), file.Close())
+	d.Size = bounded.written
+	return cmp.Or(bounded.err, err)
+}
+
+// boundedWriter fails a write past MaxDiffBytes, which ends the git that is writing.
+type boundedWriter struct {
+	w       io.Writer
+	written int
+	err     error
+}
+
+func (b *boundedWriter) Write(p []byte) (int, error) {
+	if b.written += len(p); b.written > MaxDiffBytes {
+		b.err = ErrDiffTooLarge
+		return 0, b.err
+	}
+	return b.w.Write(p)
+}
+
+// Warnings say what the diff does not show, and where it may not be the change that was meant.
 func (d *Diff) Warnings() (warnings []string) {
+	const maxListBytes = 20_000
 	if len(d.LeftOut) > 0 {
-		warnings = append(warnings, "the diff does not show the content of what is binary, filtered (as by LFS), "+
-			"too large or in another repository: "+text.List(d.LeftOut))
+		warnings = append(warnings, "the diff only names what is binary, marked as generated, encrypted, in LFS "+
+			"or in another repository: "+text.ListWithin(d.LeftOut, maxListBytes))
 	}
 	if len(d.Denied) > 0 {
-		warnings = append(warnings,
-			"the diff leaves out files that a read_file rule in agy's settings denies: "+text.List(d.Denied))
+		warnings = append(warnings, "the diff leaves out files that a read_file rule in agy's settings denies: "+
+			text.ListWithin(d.Denied, maxListBytes))
+	}
+	for _, branch := range d.behind {
+		warnings = append(warnings, fmt.Sprintf("the branch %q is behind its upstream, and that changes the diff; "+
+			"to go by the upstream, name %q", branch, branch+"@{upstream}"))
 	}
 	return warnings
 }
 
-// nothing denies no path.
-func nothing(string) bool { return false }
-
-// without returns a tree that is like the one given, but lacks names.
-func (s shadow) without(ctx context.Context, tree string, names []string) (string, error) {
-	spare := s.with("GIT_INDEX_FILE=" + filepath.Join(s.gitDir, "spare-index"))
-	if err := spare.stream(ctx, nil, nil, "read-tree", tree); err != nil {
-		return "", err
+// NewText returns a file as the new side has it, and whether the change knows that file. A binary has no
+// text, and nor has a file that the change deletes.
+func (d *Diff) NewText(ctx context.Context, name string) (content string, known bool, err error) {
+	if d.unrecorded[name] && !d.options.Denies(d.shadow.path(name)) {
+		return d.workingText(name), true, nil
 	}
-	if err := spare.updateIndex(ctx, names, "--force-remove"); err != nil {
-		return "", err
-	}
-	return spare.output(ctx, "write-tree", "--missing-ok")
+	content, known, err = d.textAt(ctx, d.trees.new, name)
+	return content, known || slices.Contains(d.Files, name), err
 }
 
-// takeWorkingFiles makes the working files the new side.
-func (d *Diff) takeWorkingFiles(ctx context.Context) error {
-	s := d.shadow
-	x, indexErr := s.readIndex(ctx)
-	differences, err := s.differences(ctx)
-	if err := errors.Join(indexErr, err); err != nil {
+// OldText returns a file as the old side has it, under the name that it had there.
+func (d *Diff) OldText(ctx context.Context, name string) (string, error) {
+	// Each rename is three fields: its status, and the two names.
+	renames, err := d.shadow.list(ctx, nil, "diff-tree", "-r", "-z", "--find-renames", "--diff-filter=R",
+		"--name-status", d.shown.old, d.shown.new)
+	if err != nil {
+		return "", err
+	}
+	for rename := range slices.Chunk(renames, 3) {
+		if rename[2] == name {
+			name = rename[1]
+			break
+		}
+	}
+	content, _, err := d.textAt(ctx, d.trees.old, name)
+	return content, err
+}
+
+// BaseText returns a file of the old side, which the change cannot have written. It follows a link to another.
+func (d *Diff) BaseText(ctx context.Context, name string) (string, error) {
+	content, _, err := d.textAt(ctx, d.trees.old, name)
+	if found, _ := d.entryAt(ctx, d.trees.old, name); err == nil && found.mode == linkMode {
+		content, _, err = d.textAt(ctx, d.trees.old, path.Join(path.Dir(name), content))
+	}
+	return content, err
+}
+
+func (d *Diff) textAt(ctx context.Context, tree, name string) (content string, exists bool, _ error) {
+	found, err := d.entryAt(ctx, tree, name)
+	if err != nil || !found.isBlob() {
+		return "", found.mode == submoduleMode, err
+	}
+	err = d.shadow.eachBlob(ctx, []string{found.id}, func(_ int, blob io.Reader, size int64) error {
+		content, _, err = readText(blob, size)
 		return err
-	}
-	d.LeftOut = differences.repositories
-	for _, name := range x.submodules {
-		inner, err := Find(ctx, s.path(name))
-		if err != nil || inner.Root != s.path(name) { // It is not checked out.
-			continue
-		}
-		if head, err := inner.commit(ctx, "HEAD"); err == nil {
-			if err := s.stream(ctx, nil, nil, "update-index", "--cacheinfo", "160000", head, name); err != nil {
-				return err
-			}
-		}
-		if _, err := inner.Diff(ctx, "HEAD", filepath.Join(s.gitDir, "submodules", name),
-			nothing); !errors.Is(err, ErrEmptyDiff) {
-			d.LeftOut = append(d.LeftOut, name)
-		}
-	}
-	// A filtered file is named and not shown. It may be a secret that is encrypted in the repository.
-	d.newSide, d.stamped, err = s.record(ctx, differences)
-	for _, name := range slices.Sorted(maps.Keys(d.stamped)) {
-		d.LeftOut = append(d.LeftOut, name)
-		if d.stamped[name].Size <= maxFileBytes { // The agent can open it.
-			d.Files = append(d.Files, name)
-		}
-	}
-	return err
+	})
+	return content, true, err
 }
 
-// commit returns the id of the commit that name leads to.
-func (r *Repository) commit(ctx context.Context, name string) (string, error) {
-	user := usersGit(r.Root)
-	// The suffix goes on in a second step, since ":/text" would take it as part of the text.
-	id, err := user.output(ctx, "rev-parse", "--verify", "--quiet", "--end-of-options", cmp.Or(name, "HEAD"))
-	if err == nil {
-		id, err = user.output(ctx, "rev-parse", "--verify", "--quiet", id+"^{commit}")
+// entryAt looks for a name in a tree. One that is denied is not there.
+func (d *Diff) entryAt(ctx context.Context, tree, name string) (object, error) {
+	if !fs.ValidPath(name) || name == "." || strings.ContainsRune(name, 0) || d.options.Denies(d.shadow.path(name)) {
+		return object{}, nil
 	}
-	if exit, ok := errors.AsType[*exec.ExitError](err); ok && exit.ExitCode() == 1 || strings.HasPrefix(id, "^") {
-		return "", ErrUnknownRevision
+	entries, err := d.shadow.list(ctx, nil, "ls-tree", "-z", tree, "--", name)
+	if len(entries) != 1 {
+		return object{}, err
 	}
-	return id, err
+	fields := strings.Fields(entries[0]) // It is "MODE TYPE ID\tNAME".
+	return object{mode: fields[0], id: fields[2]}, err
 }
 
-// sides returns the two commits. The old one is empty before a first commit, and the
-// new one is empty for the working files.
-func (r *Repository) sides(ctx context.Context, revision string) (oldSide, newSide string, err error) {
-	if revision == "HEAD" {
-		if oldSide, err = r.commit(ctx, revision); errors.Is(err, ErrUnknownRevision) {
-			err = nil
-		}
-		return oldSide, "", err
+func (d *Diff) workingText(name string) string {
+	now := d.shadow.stamp(name)
+	source, err := d.shadow.open(name, now, d.shadow.dir)
+	if err != nil {
+		return "" // It has no lines to quote.
 	}
-	left, right, isRange := strings.Cut(revision, "..")
-	right, fromMergeBase := strings.CutPrefix(right, ".")
-	if oldSide, err = r.commit(ctx, left); err == nil {
-		newSide, err = r.commit(ctx, right)
-	}
-	if err == nil && (fromMergeBase || !isRange) {
-		if oldSide, err = usersGit(r.Root).output(ctx, "merge-base", oldSide, newSide); err != nil {
-			err = ErrNoMergeBase
-		}
-	}
-	if !isRange {
-		newSide = ""
-	}
-	return oldSide, newSide, err
-}
-
-// Lines counts a file's lines on the new side, and reports whether the change knows
-// the file. One that it deletes has no lines.
-func (d *Diff) Lines(ctx context.Context, name string) (lines int, known bool) {
-	if !fs.ValidPath(name) {
-		return 0, false
-	}
-	var counter lineCounter
-	if stamp, isStamped := d.stamped[name]; isStamped && stamp.Mode.IsRegular() {
-		if file, err := os.Open(d.shadow.path(name)); err == nil {
-			defer file.Close()
-			_, _ = io.Copy(&counter, file) // After a failure, fewer lines are allowed.
-		}
-		return counter.ended + counter.open, true
-	}
-	if d.shadow.stream(ctx, nil, &counter, "cat-file", "blob", d.newSide+":"+name) != nil {
-		return 0, slices.Contains(d.Files, name)
-	}
-	return counter.ended + counter.open, true
-}
-
-// lineCounter counts what is written to it. open is 1 for a last line with no newline.
-type lineCounter struct{ ended, open int }
-
-func (c *lineCounter) Write(p []byte) (int, error) {
-	c.ended, c.open = c.ended+bytes.Count(p, []byte("\n")), 1
-	if bytes.HasSuffix(p, []byte("\n")) {
-		c.open = 0
-	}
-	return len(p), nil
-}
-
-// boundedBuffer fails a write past MaxDiffBytes, which ends the git that is writing.
-type boundedBuffer struct {
-	content []byte
-	err     error
-}
-
-func (b *boundedBuffer) Write(p []byte) (int, error) {
-	if len(b.content)+len(p) > MaxDiffBytes {
-		b.err = ErrDiffTooLarge
-		return 0, b.err
-	}
-	b.content = append(b.content, p...)
-	return len(p), nil
+	defer source.Close()
+	content, _, _ := readText(source, now.Size)
+	return content
 }

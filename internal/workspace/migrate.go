@@ -130,7 +130,7 @@ func (c *Copy) unpackTree(ctx context.Context, tree string) (entries, error) {
 	if err != nil {
 		return nil, err
 	}
-	filtered, err := s.filtered(ctx, all.names())
+	filtered, err := s.filtered(ctx, all.names(), anyFilter)
 	if err != nil {
 		return nil, err
 	}

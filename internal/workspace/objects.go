@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"path"
 	"slices"
 	"strconv"
@@ -21,26 +22,34 @@ func (s *snapshot) fetch(ctx context.Context, from shadow, names []string) error
 	names = slices.DeleteFunc(slices.Clone(names), func(name string) bool {
 		return s.Entries[name].Object == "" || s.Entries[name].Kept
 	})
-	filtered, err := from.filtered(ctx, names)
+	filtered, err := from.filtered(ctx, names, anyFilter)
 	if err != nil {
 		return err
 	}
 	names = slices.DeleteFunc(names, func(name string) bool { return filtered[name] })
-	if len(names) == 0 {
-		return nil
-	}
-	var ids strings.Builder
+	var ids []string
 	for _, name := range names {
-		ids.WriteString(s.Entries[name].Object + "\n")
+		ids = append(ids, s.Entries[name].Object)
+	}
+	return from.eachBlob(ctx, ids, func(i int, blob io.Reader, size int64) error {
+		return s.keepBlob(ctx, from, names[i], blob, size)
+	})
+}
+
+// eachBlob calls use for each object that git has, with its index in ids.
+func (g git) eachBlob(ctx context.Context, ids []string, use func(i int, blob io.Reader, size int64) error) error {
+	if len(ids) == 0 {
+		return nil
 	}
 	reader, writer := io.Pipe()
 	defer reader.Close()
 	go func() {
-		writer.CloseWithError(from.run(ctx, strings.NewReader(ids.String()), writer, "cat-file", "--batch"))
+		writer.CloseWithError(g.run(ctx, strings.NewReader(strings.Join(ids, "\n")+"\n"), writer,
+			"cat-file", "--batch"))
 	}()
 
 	objects := bufio.NewReader(reader)
-	for _, name := range names {
+	for i := range ids {
 		header, err := objects.ReadString('\n') // It is "ID blob SIZE", or "ID missing".
 		if err != nil {
 			return err
@@ -54,7 +63,7 @@ func (s *snapshot) fetch(ctx context.Context, from shadow, names []string) error
 			return fmt.Errorf("git cat-file: %w", err)
 		}
 		blob := io.LimitReader(objects, size)
-		if err := s.keepBlob(ctx, from, name, blob, size); err != nil {
+		if err := use(i, blob, size); err != nil {
 			return err
 		}
 		_, err = io.Copy(io.Discard, io.MultiReader(blob, io.LimitReader(objects, 1))) // A newline follows.
@@ -91,27 +100,37 @@ func (s *snapshot) keepBlob(ctx context.Context, from shadow, name string, blob 
 	return errors.Join(err, ctx.Err())
 }
 
-// filtered picks the names that git would pass through a program, which we never run.
-func (s shadow) filtered(ctx context.Context, names []string) (map[string]bool, error) {
+// filtered picks the names that git would pass through a program, which we never run, if picks takes its name.
+func (s shadow) filtered(ctx context.Context, names []string, picks func(filter string) bool) (map[string]bool, error) {
+	isPicked := func(_, value string) bool { return value != "unspecified" && value != "unset" && picks(value) }
+	filtered, err := s.pickByAttribute(ctx, names, isPicked, "filter")
+	if err != nil || !slices.ContainsFunc(names,
+		func(name string) bool { return path.Base(name) == ".gitattributes" }) {
+		return filtered, err
+	}
+	before, err := s.pickByAttribute(ctx, names, isPicked, "--cached", "filter") // The index has them as they were.
+	maps.Copy(filtered, before)
+	return filtered, err
+}
+
+func anyFilter(string) bool { return true }
+
+// pickByAttribute returns the names for which picks takes one of the attributes that args ask about.
+func (g git) pickByAttribute(
+	ctx context.Context, names []string, picks func(attribute, value string) bool, args ...string,
+) (map[string]bool, error) {
+	picked := map[string]bool{}
 	if len(names) == 0 {
-		return nil, nil
+		return picked, nil
 	}
-	queries := [][]string{{"check-attr", "-z", "--stdin", "filter"}}
-	if slices.ContainsFunc(names, func(name string) bool { return path.Base(name) == ".gitattributes" }) {
-		// The index has the attributes as they were.
-		queries = append(queries, append(slices.Clip(queries[0]), "--cached"))
+	fields, err := g.list(ctx, names, append([]string{"check-attr", "-z", "--stdin"}, args...)...)
+	if err != nil {
+		return nil, err
 	}
-	filtered := map[string]bool{}
-	for _, query := range queries {
-		fields, err := s.list(ctx, names, query...)
-		if err != nil {
-			return nil, err
-		}
-		for answer := range slices.Chunk(fields, 3) {
-			if answer[2] != "unspecified" && answer[2] != "unset" {
-				filtered[answer[0]] = true
-			}
+	for answer := range slices.Chunk(fields, 3) {
+		if picks(answer[1], answer[2]) {
+			picked[answer[0]] = true
 		}
 	}
-	return filtered, nil
+	return picked, nil
 }

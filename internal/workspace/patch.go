@@ -22,7 +22,8 @@ func (s *snapshot) sortForPatch(ctx context.Context, all []change) (patched []ch
 	for _, c := range all {
 		names = append(names, c.Name)
 	}
-	filtered, err := s.shadow.filtered(ctx, names) // Such a file may be a secret that the repository encrypts.
+	// Such a file may be a secret that the repository encrypts.
+	filtered, err := s.shadow.filtered(ctx, names, anyFilter)
 	for _, c := range all {
 		if c.private || c.is.Nested || filtered[c.Name] || max(c.Before.Span.Size, c.After.Span.Size) > maxFileBytes {
 			leftOut = append(leftOut, c.Name)

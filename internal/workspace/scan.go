@@ -218,7 +218,7 @@ func (s *scanner) ignoredInRepository(ctx context.Context, dir string) map[strin
 	own := usersGit(root).with("GIT_CEILING_DIRECTORIES=" + filepath.Dir(root))
 	ignored, err := s.ignoredNames(ctx, own, dir+"/", "--exclude-standard")
 	if err != nil { // If this fails too, nothing there counts as ignored.
-		bare := openShadow(s.shadow.gitDir, root).with("GIT_INDEX_FILE=" + filepath.Join(s.shadow.gitDir, "no-index"))
+		bare := openShadow(s.shadow.gitDir, root).withIndex("no-index")
 		ignored, _ = s.ignoredNames(ctx, bare, dir+"/", "--exclude-standard")
 	}
 	return ignored

@@ -38,6 +38,11 @@ func (r *Repository) newShadow(ctx context.Context, gitDir string) (shadow, erro
 	)
 }
 
+// withIndex returns a git that has another index of this name.
+func (s shadow) withIndex(name string) git {
+	return s.with("GIT_INDEX_FILE=" + filepath.Join(s.gitDir, name))
+}
+
 // path returns the place on disk of a name that git printed.
 func (s shadow) path(name string) string { return filepath.Join(s.dir, filepath.FromSlash(name)) }
 
@@ -64,7 +69,7 @@ func (s shadow) readIndex(ctx context.Context) (x index, err error) {
 	for _, line := range lines {
 		about, name, _ := strings.Cut(line, "\t")
 		tag, mode, object := about[:1], about[2:8], about[9:len(about)-2]
-		if mode == "160000" {
+		if mode == submoduleMode {
 			x.submodules = append(x.submodules, name)
 			continue
 		}

@@ -466,7 +466,7 @@ func TestNoProgramOfTheRepositorysRuns(t *testing.T) {
 	for _, w := range []*Workspace{inPlace(t, r), inCopy(t, r, t.TempDir())} {
 		edit(t, w, "echo y | tee -a a inner/a >>sub/b").undo()
 	}
-	_, diffErr := r.Diff(t.Context(), "main", t.TempDir(), nothing)
+	_, diffErr := r.Diff(t.Context(), DiffOptions{"main", t.TempDir(), everything, nothing})
 	require.NoError(t, diffErr)
 	assert.NoFileExists(t, filepath.Join(r.Root, "..", "ran"))
 
@@ -474,7 +474,7 @@ func TestNoProgramOfTheRepositorysRuns(t *testing.T) {
 	blocked := filepath.Join(r.Root, "a", "under-a-file")
 	_, snapshotErr := r.takeSnapshot(t.Context(), blocked, nil)
 	_, copyErr := r.Isolate(t.Context(), blocked, blocked, nothing)
-	_, diffErr = r.Diff(t.Context(), "main", blocked, nothing)
+	_, diffErr = r.Diff(t.Context(), DiffOptions{"main", blocked, everything, nothing})
 	assert.False(t, slices.Contains([]error{snapshotErr, copyErr, diffErr}, nil))
 	assert.Equal(t, before, contents(t, r.Root, true))
 }
@@ -490,3 +490,6 @@ func TestWhatIsNoRepository(t *testing.T) {
 	_, err = Find(t.Context(), r.Root)
 	require.ErrorIs(t, err, exec.ErrNotFound)
 }
+
+func nothing(string) bool    { return false }
+func everything(string) bool { return true }

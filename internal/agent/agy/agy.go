@@ -55,8 +55,8 @@ func New(o Options) agent.Backend {
 
 func (b *backend) Traits() agent.Traits {
 	return agent.Traits{
-		Name: "agy", MaxMessageBytes: maxMessageBytes, SlowToStart: true, JoinsLatest: b.continues(),
-		Settings: []string{homeFile(), settingsPath(), configPath()},
+		Name: "agy", MaxMessageBytes: maxMessageBytes, TakesInputInParts: true, SlowToStart: true,
+		JoinsLatest: b.continues(), Settings: []string{homeFile(), settingsPath(), configPath()},
 	}
 }
 

@@ -63,6 +63,8 @@ func isRefused(m rawjson.Member, siblings rawjson.Object) bool {
 		return slices.ContainsFunc(rawjson.Elements(m.Value), func(v jsontext.Value) bool {
 			return rawjson.Unquote(v) == ""
 		})
+	case "format": // These are our own.
+		return answer.IsEvidence(rawjson.Unquote(m.Value))
 	case "$recursiveRef": // It can only point at the root, which may now be a wrapper.
 		return true
 	case "if": // Nobody has seen agy take one, and the built-in review schema must not be refused.

@@ -33,7 +33,7 @@ func New(o agent.Options) agent.Backend { return &backend{Options: o} }
 
 func (b *backend) Traits() agent.Traits {
 	// Codex takes 1,048,576 characters, and the rest is for a schema in words.
-	return agent.Traits{Name: "codex", MaxMessageBytes: 780_000,
+	return agent.Traits{Name: "codex", MaxMessageBytes: 780_000, OpensOnlyImages: true,
 		Settings: []string{home(), filepath.Join(home(), "config.toml")}}
 }
 

@@ -1,0 +1,108 @@
+package files
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+
+	"agy-bridge/internal/pattern"
+	"agy-bridge/internal/text"
+	"agy-bridge/internal/workspace"
+)
+
+// A Selection is the files that some patterns pick, each once, in the patterns' order.
+type Selection struct {
+	Files []File
+	// Skipped says of each file that a glob or a folder passed over why it did.
+	Skipped []string
+
+	seen map[string]bool
+	// room is how many more bytes of a message the files may take.
+	room int
+}
+
+// Select reads the files that patterns pick. It fails with ErrTooLarge once they would take over limit bytes.
+// Its errors follow the name of the argument in a sentence.
+func (s Scope) Select(ctx context.Context, patterns []string, limit int) (*Selection, error) {
+	set, err := pattern.Compile(patterns, s.Dirs[0], s.Relocation.Path)
+	if err != nil {
+		return nil, err
+	}
+	found := &Selection{seen: map[string]bool{}, room: limit}
+	for _, include := range set.Includes {
+		if info, statErr := os.Stat(include.Dir); !include.IsGlob() && (statErr != nil || !info.IsDir()) {
+			err = found.addNamed(s, set, include)
+		} else {
+			err = found.addMatches(ctx, s, set, include)
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	if found.Files == nil {
+		return nil, errors.New("excludes every file that it matches")
+	}
+	return found, nil
+}
+
+func (found *Selection) addNamed(s Scope, set *pattern.Set, include pattern.Pattern) error {
+	if set.Excludes(include.Path) {
+		return nil
+	}
+	if err := found.add(s, include.Path); err != nil {
+		return fmt.Errorf("%q %w", include.Text, err)
+	}
+	return nil
+}
+
+func (found *Selection) addMatches(ctx context.Context, s Scope, set *pattern.Set, include pattern.Pattern) error {
+	dir, err := s.Resolve(include.Dir)
+	if err != nil {
+		return fmt.Errorf("%q %w", include.Text, err)
+	}
+	matched, skipped := false, len(found.Skipped)
+	for path, err := range workspace.ListFiles(ctx, dir) {
+		if err != nil {
+			return fmt.Errorf("%q cannot be listed: %w", include.Text, err)
+		}
+		if !include.Match(path, false) {
+			continue
+		}
+		if set.Excludes(path) {
+			matched = true
+			continue
+		}
+		switch err := found.add(s, path); {
+		case err == nil:
+			matched = true
+		case errors.Is(err, ErrTooLarge):
+			return fmt.Errorf("%q %w", include.Text, err)
+		default:
+			found.Skipped = append(found.Skipped, fmt.Sprintf("%q %v", s.nameOf(path, path), err))
+		}
+	}
+	switch {
+	case matched:
+		return nil
+	case len(found.Skipped) > skipped:
+		return fmt.Errorf("%q matches no file that can be shown: %s", include.Text, text.List(found.Skipped[skipped:]))
+	default:
+		return fmt.Errorf("%q matches no file, apart from any that git ignores", include.Text)
+	}
+}
+
+func (found *Selection) add(s Scope, path string) error {
+	if found.seen[path] {
+		return nil
+	}
+	file, err := s.Read(path, found.room)
+	if err != nil {
+		return err
+	}
+	if found.room -= len(file.Text) + len(file.heading()); found.room < 0 {
+		return ErrTooLarge
+	}
+	found.seen[path], found.Files = true, append(found.Files, file)
+	return nil
+}
