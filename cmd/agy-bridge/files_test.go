@@ -92,13 +92,13 @@ func TestALargeInputGoesInSeveralMessages(t *testing.T) {
 	}
 	done := m.run(w, input.String(), "run", "Who?", "--json", "--schema", person)
 	assert.Regexp(t, `"structuredOutput":`+rightAge+`.*"totalTokens":300.*"attempts":1`, done.stdout)
-	var sent string
+	var sent strings.Builder
 	for i, message := range messages(w) {
 		assert.Equal(t, i == 2, strings.HasPrefix(message, "Who?"))
 		_, data, _ := strings.Cut(message, "é")
-		sent += "é" + data
+		sent.WriteString("é" + data)
 	}
-	assert.Equal(t, input.String(), sent)
+	assert.Equal(t, input.String(), sent.String())
 
 	assert.Equal(t, 1, m.run(w, input.String(), "run", "Who?").status)
 	assert.Len(t, messages(w), 4, "the task was sent after part of its input was lost")
