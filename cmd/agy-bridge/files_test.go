@@ -36,8 +36,11 @@ func TestFilesGoInTheMessage(t *testing.T) {
 	}
 	m.git(w, "init", "-q", "inner")
 	require.NoError(t, os.Symlink(m.write(filepath.Join(m.home, "private"), "hush"), inside(w, "link.txt")))
+	require.NoError(t, os.Symlink("sub/denied.txt", inside(w, "alias")))
+	m.write(inside(w, "keys.env/key"), "hush")
 	c := m.serve()
-	for _, refused := range []string{"*.rs", "missing", "link.txt", "../*", m.home, "sub/denied.*", "a["} {
+	c.call(in(w, args{"files": []string{"alias"}})).fails(fault.NotAllowed)
+	for _, refused := range []string{"keys.env/*", "keys.env", "*.rs", "missing", "link.txt", "../*", m.home, "sub/denied.*", "a["} {
 		c.call(in(w, args{"files": []string{"a.txt", refused}})).fails(fault.InvalidArgument)
 	}
 	c.call(in(w, args{"files": []string{"sub/denied.txt"}})).fails(fault.NotAllowed)
@@ -47,8 +50,14 @@ func TestFilesGoInTheMessage(t *testing.T) {
 	got := c.call(in(w, args{"files": []string{"*.txt", "sub", "!a.txt"}})).ok()
 	assert.Regexp(t, `"link.txt" leads out.*"sub/denied.txt" is denied`, got.Warnings[0])
 	assert.Regexp(t, `instructions.\n\n==> "inner/c.txt" <==\nnested\n\n==> "sub/b.txt" <==\nb\n\n==> "wide.txt" <==\nw\n$`, lastMessage(w))
-	c.call(in(w, args{"files": []string{"sub/my.env"}, "isolate": true})).ok()
-	assert.Contains(t, lastMessage(w), "ignored\n")
+
+	require.NoError(t, w.Save(agytest.Turns(agytest.Finishes(`{"value":"sub/my.env:1: ignored"}`))))
+	c.call(in(w, args{"files": []string{"sub/my.env"}, "isolate": true, "jsonSchema": args{"format": "citation"}})).ok()
+	m.write(inside(w, "shot.env"), png)
+	c.call(in(w, args{"files": []string{"shot.env"}, "isolate": true})).fails(fault.InvalidArgument)
+
+	m.write(inside(w, ".git/config"), "[broken")
+	assert.Contains(t, c.call(in(w, args{"files": []string{"sub"}, "readOnly": true})).fails(fault.InvalidArgument).Message, "git")
 }
 
 func TestFilesAreShownAsTheAgentWillFindThem(t *testing.T) {
@@ -69,10 +78,11 @@ func TestFilesAreShownAsTheAgentWillFindThem(t *testing.T) {
 
 func TestABinaryMustBeOpened(t *testing.T) {
 	m := newMachine(t)
+	const searches = `{"state":"DONE","step_type":"tool","tool_name":"grep_search","tool_info":{"parameters":{"Query":"cat","Path":"sub/shot.png"},"output":"none"}}`
 	opens := func(name string) []agytest.Cue {
 		return agytest.Then(agytest.Uses("view_file", "Path", name), agytest.Says("A cat."))
 	}
-	w := m.repository(opens("shot.png"), opens("shot.png"), opens("sub/../sub/shot.png"))
+	w := m.repository(opens("shot.png"), agytest.Then([]agytest.Cue{{Step: []byte(searches)}}, agytest.Says("A cat.")), opens("sub/../sub/shot.png"))
 	m.write(inside(w, "shot.png"), png)
 	m.write(inside(w, "sub/shot.png"), png)
 	m.write(inside(w, "data.bin"), "\x00\xff")

@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -48,6 +49,8 @@ func TestReviewFailsClosed(t *testing.T) {
 		{reviews("request_changes", "a.txt:3:major:ne"), nil, 1, "want one of the 2 lines"},
 		{reviews("request_changes", "a.txt:1:major:two"), nil, 1, "/findings/0/quote"},
 		{reviews("request_changes", "a.txt:1:major: "), nil, 1, "/findings/0/quote"},
+		{reviews("request_changes", "a.txt:0:major:two"), []string{"--json"}, 3, `"line":0,"quote":""`},
+		{reviews("approve", "a.txt:0:minor:"), []string{"--cwd=sub", "--files=!b.txt"}, 0, "a.txt:0"},
 		{reviews("request_changes", "invented.txt:0:major:"), nil, 1, "/findings/0/file"},
 		{agytest.Exits(9), nil, 1, "agy_failed"},
 		{reviews("approve"), []string{"HEAD..HEAD"}, 2, "there is no change"},
@@ -77,6 +80,10 @@ func TestAReviewsRulesComeFromItsBase(t *testing.T) {
 	m.serve().call(in(w, aReview)).ok()
 	assert.Regexp(t, `^Review this change.*\n\n.*rules for a review:\nOld\n\n`, messages(w)[0])
 	assert.Equal(t, "300s", w.Journal(agytest.Launched)[0].Flag("print-timeout"))
+
+	m.write(inside(w, "REVIEW.md"), "N\x00o\x00")
+	m.git(w, "commit", "-qm", "Rules", "REVIEW.md")
+	assert.Contains(t, m.serve().call(in(w, aReview)).fails(fault.InvalidArgument).Message, "is not text")
 }
 
 // largeChange adds a file that takes three parts of a review.
@@ -106,6 +113,13 @@ func TestALargeReviewIsSplit(t *testing.T) {
 			assert.Equal(t, w.Journal(agytest.Launched)[0].Dir, w.Journal(agytest.Launched)[2].Dir)
 		})
 	}
+}
+
+func TestAPartDoesNotWaitOnTheTimeOfOthers(t *testing.T) {
+	m := newMachine(t)
+	w := m.repository(agytest.Then(agytest.Sleeps(1600*time.Millisecond), reviews("approve")))
+	m.largeChange(w)
+	assert.Zero(t, m.run(w, "", "review", "--timeout=3", "--max-concurrent=1").status)
 }
 
 func TestAPartThatFailsFailsTheReview(t *testing.T) {

@@ -122,7 +122,7 @@ func (c *Config) confinement(ctx context.Context, p *plan) confine.Policy {
 // newProof sets up the call's check and protection in a tree.
 func newProof(p *plan, sandbox *confine.Sandbox, tree *check.Tree, run *runs.Run, emit agent.Observer) (pr proof) {
 	if p.protect != nil {
-		pr.protection = &check.Protection{Patterns: p.protect, Texts: p.request.Protect, Cwd: p.spec.Dirs[0],
+		pr.protection = &check.Protection{Patterns: new(*p.protect), Texts: p.request.Protect, Cwd: p.spec.Dirs[0],
 			Firsts: map[string]string{}, Tree: tree}
 		maps.Copy(pr.protection.Firsts, p.next.Firsts)
 		if !p.isolate { // Only the agent writes in a copy.

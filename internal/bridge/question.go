@@ -33,6 +33,9 @@ func newQuestion(p *plan, in input, part int, w *workspace.Workspace, pr proof) 
 		return question{}, err
 	}
 	scope, isReview := p.scopeIn(w), p.request.isReview()
+	if scope.Lent, err = in.missingFromCopy(scope); err != nil {
+		return question{}, err
+	}
 	binaries := files.NewBinaries(scope, in.files)
 	q := question{
 		task:         task.Task{Spec: p.spec, SingleUse: p.isolate}, // A copy's files go with the run.
@@ -43,6 +46,10 @@ func newQuestion(p *plan, in input, part int, w *workspace.Workspace, pr proof) 
 	t.Spec.Dirs, t.Spec.Relocation = w.Dirs, scope.Relocation
 	notes := slices.Concat([]string{in.prompt(p), binaries.Note(), describeRoot(p, w)}, pr.notes())
 	t.Lead, t.Message = task.Spread(text.Paragraphs(notes...), data, p.backend.Traits().Room(p.spec.Schema))
+	if t.Lead != nil && !p.backend.Traits().TakesInputInParts {
+		return question{}, fault.New(fault.InvalidArgument, "the input does not fit in one message beside the prompt").
+			WithHint(tooLargeHint)
+	}
 
 	if !q.diffSuffices {
 		t.Conditions = append(t.Conditions, task.ToolsWorked)

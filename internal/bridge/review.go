@@ -16,14 +16,12 @@ import (
 
 // splitReview cuts a review's diff into parts. It returns none if one conversation must take it all, or can.
 func splitReview(p *plan, in input) ([]review.Part, error) {
-	r, traits := p.request, p.backend.Traits()
-	continues := r.ConversationID != "" || traits.JoinsLatest
+	r := p.request
+	continues := r.ConversationID != "" || p.backend.Traits().JoinsLatest
 	if continues || p.editedTrees() != nil || r.Check != "" || len(r.Protect) > 0 {
 		return nil, nil
 	}
-	const notes = 1000 // These are the heading, and where the repository is.
-	room := min(traits.Room(p.spec.Schema), review.MaxPartBytes) - notes - 2*len(p.trees[0].Dir) - len(p.stateDir) -
-		len(in.prompt(p)) - len(p.piped()) - len(in.introduction())
+	room := in.room(p, review.MaxPartBytes) - len(r.Input)
 	if in.diff.Size <= room || room < review.MinRoom {
 		return nil, nil
 	}

@@ -31,7 +31,7 @@ type Protection struct {
 	// caller puts in the breaches of earlier runs.
 	Firsts map[string]string
 	Tree   *Tree
-	// Rescue, unless it is nil, is a folder for the files that the agent is told to put back, since
+	// Rescue, unless it is empty, is a folder for the files that the agent is told to put back, since
 	// one that no file tool wrote may hold the user's work. Rescued names those that were saved there.
 	Rescue  string
 	Rescued []string

@@ -95,6 +95,14 @@ func TestWhatACommandCanWrite(t *testing.T) {
 	assert.NoFileExists(t, outside+"/written")
 }
 
+func TestACommandHasNoCapabilities(t *testing.T) {
+	m := newMachine(t)
+	if !m.open().CanMount() {
+		t.Skip("only Linux has them")
+	}
+	assert.Regexp(t, `^CapEff:\s+0+\n$`, m.run("grep CapEff /proc/self/status"))
+}
+
 func TestACommandsEnvironment(t *testing.T) {
 	m := newMachine(t)
 	m.write("work/env/bin/tool", "#!/bin/sh\necho $KEPT $LD_LIBRARY_PATH")

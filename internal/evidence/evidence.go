@@ -73,20 +73,21 @@ var lineNumber = regexp.MustCompile(`:(\d+):`)
 
 // citedFile is the file that was last read for a citation.
 type citedFile struct {
-	name  string
-	lines Lines
+	name   string
+	isText bool
+	lines  Lines
 }
 
 func (s *Sources) findCitation(citation string, cited *citedFile) error {
 	const maxTries, maxFileBytes = 4, 64 << 20
 	for _, at := range lineNumber.FindAllStringSubmatchIndex(citation, maxTries) {
 		name, digits, quoted := citation[:at[0]], citation[at[2]:at[3]], citation[at[1]:]
-		if name != cited.name || cited.lines == nil {
+		if name != cited.name {
 			file, err := s.workspace.Read(name, maxFileBytes)
-			if err != nil || file.IsBinary {
-				continue
-			}
-			*cited = citedFile{name, NewLines(file.Text)}
+			*cited = citedFile{name, err == nil && !file.IsBinary, NewLines(file.Text)}
+		}
+		if !cited.isText {
+			continue
 		}
 		number, _ := strconv.Atoi(digits) // One that is too large is the number of no line.
 		sawDiff := slices.ContainsFunc(s.sent, func(p passage) bool { return p.isDiff })

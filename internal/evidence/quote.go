@@ -12,7 +12,7 @@ import (
 
 func squeeze(s string) string {
 	return strings.Map(func(r rune) rune {
-		if unicode.IsSpace(r) {
+		if unicode.IsSpace(r) || r == '\ufeff' { // A diff shows a byte order mark.
 			return -1
 		}
 		return r

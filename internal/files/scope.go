@@ -5,10 +5,8 @@
 package files
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"net/http"
 	"os"
@@ -38,6 +36,8 @@ type Scope struct {
 	Denies func(path string) bool
 	// Relocation is set if Dirs lie in a copy. A path in the original then stands for its place in the copy.
 	Relocation agent.Relocation
+	// Lent are files of the original that the agent was shown, and that its copy lacks.
+	Lent []string
 }
 
 // File is a file of the workspace.
@@ -56,13 +56,16 @@ func (s Scope) Resolve(name string) (string, error) {
 	}
 	path := s.absolute(name)
 	resolved := paths.Resolve(path)
-	if !s.holds(resolved) {
+	if s.topOf(resolved) == "" {
 		return "", ErrOutside
 	}
+	back := agent.Relocation{From: s.Relocation.To, To: s.Relocation.From}
 	if _, err := os.Stat(path); err != nil {
+		if slices.Contains(s.Lent, back.Path(resolved)) {
+			return back.Path(resolved), nil
+		}
 		return "", ErrMissing
 	}
-	back := agent.Relocation{From: s.Relocation.To, To: s.Relocation.From}
 	if s.Denies(back.Path(filepath.Clean(path))) || s.Denies(back.Path(resolved)) {
 		return "", ErrDenied
 	}
@@ -77,8 +80,14 @@ func (s Scope) absolute(name string) string {
 	return s.Dirs[0] + string(filepath.Separator) + name
 }
 
-func (s Scope) holds(path string) bool {
-	return slices.ContainsFunc(s.Dirs, func(dir string) bool { return paths.Inside(dir, path) })
+// topOf returns the directory of the workspace that holds path, or "" if none does.
+func (s Scope) topOf(path string) string {
+	for _, dir := range s.Dirs {
+		if paths.Inside(dir, path) {
+			return dir
+		}
+	}
+	return ""
 }
 
 // Read returns a file. Of a binary it reads only the start, and a text may have at most limit bytes.
@@ -91,21 +100,22 @@ func (s Scope) Read(name string, limit int) (File, error) {
 		return File{}, ErrNoFile
 	}
 	f := File{Path: path, Name: s.nameOf(name, path)}
-	// UTF-16 and CRLF can take four bytes for one, and it takes a whole head to tell a binary.
-	most := max(4*limit, text.HeadBytes)
-	content, err := readStart(path, most+1)
-	if err != nil {
-		return File{}, err
+	source, err := os.Open(path)
+	if problem, ok := errors.AsType[*fs.PathError](err); ok {
+		return File{}, fmt.Errorf("cannot be read: %w", problem.Err)
 	}
-	if isText, _ := text.StartsAsText(bytes.NewReader(content)); !isText {
-		f.IsBinary, f.IsImage = true, strings.HasPrefix(http.DetectContentType(content), "image/")
-		return f, nil
-	}
-	if len(content) > most {
+	defer source.Close()
+	content, err := text.ReadContent(source, 2*limit) // Half of it may be the CRs that go.
+	f.Text = strings.ReplaceAll(content, "\r\n", "\n")
+	switch {
+	case errors.Is(err, text.ErrBinary):
+		head := make([]byte, 512)
+		n, _ := source.ReadAt(head, 0) // Whatever it gives is enough to tell by.
+		f.IsBinary, f.IsImage = true, strings.HasPrefix(http.DetectContentType(head[:n]), "image/")
+	case errors.Is(err, text.ErrTooLong) || len(f.Text) > limit:
 		return File{}, ErrTooLarge
-	}
-	if f.Text = strings.ReplaceAll(text.ForMessage(content), "\r\n", "\n"); len(f.Text) > limit {
-		return File{}, ErrTooLarge
+	case err != nil:
+		return File{}, fmt.Errorf("cannot be read: %w", err)
 	}
 	return f, nil
 }
@@ -120,16 +130,4 @@ func (s Scope) nameOf(name, resolved string) string {
 		return relative
 	}
 	return path
-}
-
-func readStart(path string, size int) (content []byte, err error) {
-	file, err := os.Open(path)
-	if err == nil {
-		defer file.Close()
-		content, err = io.ReadAll(io.LimitReader(file, int64(size)))
-	}
-	if problem, ok := errors.AsType[*fs.PathError](err); ok {
-		return nil, fmt.Errorf("cannot be read: %w", problem.Err)
-	}
-	return content, err
 }

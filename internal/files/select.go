@@ -18,8 +18,8 @@ type Selection struct {
 	Skipped []string
 
 	seen map[string]bool
-	// room is how many more bytes of a message the files may take.
-	room int
+	// room is how many more bytes of a message the texts may take, and headingRoom how many their headings may.
+	room, headingRoom int
 }
 
 // Select reads the files that patterns pick. It fails with ErrTooLarge once they would take over limit bytes.
@@ -29,7 +29,7 @@ func (s Scope) Select(ctx context.Context, patterns []string, limit int) (*Selec
 	if err != nil {
 		return nil, err
 	}
-	found := &Selection{seen: map[string]bool{}, room: limit}
+	found := &Selection{seen: map[string]bool{}, room: limit, headingRoom: limit / 4}
 	for _, include := range set.Includes {
 		if info, statErr := os.Stat(include.Dir); !include.IsGlob() && (statErr != nil || !info.IsDir()) {
 			err = found.addNamed(s, set, include)
@@ -62,7 +62,7 @@ func (found *Selection) addMatches(ctx context.Context, s Scope, set *pattern.Se
 		return fmt.Errorf("%q %w", include.Text, err)
 	}
 	matched, skipped := false, len(found.Skipped)
-	for path, err := range workspace.ListFiles(ctx, dir) {
+	for path, err := range workspace.ListFiles(ctx, s.topOf(dir), dir) {
 		if err != nil {
 			return fmt.Errorf("%q cannot be listed: %w", include.Text, err)
 		}
@@ -100,7 +100,8 @@ func (found *Selection) add(s Scope, path string) error {
 	if err != nil {
 		return err
 	}
-	if found.room -= len(file.Text) + len(file.heading()); found.room < 0 {
+	found.room, found.headingRoom = found.room-len(file.Text), found.headingRoom-len(file.heading())
+	if found.headingRoom < 0 {
 		return ErrTooLarge
 	}
 	found.seen[path], found.Files = true, append(found.Files, file)

@@ -41,46 +41,79 @@ type Pattern struct {
 // Compile reads patterns from the directory cwd, which is free of links. move, unless it is nil, says
 // where an absolute pattern really starts.
 func Compile(patterns []string, cwd string, move func(path string) string) (*Set, error) {
+	return reader{cwd: cwd, rest: cwd, move: move, exists: paths.Exists, resolve: paths.Resolve}.read(patterns)
+}
+
+// ForChange returns what picks the paths of a change in the repository at root. The change has made the files on
+// disk, and with a link or an odd name could bend a pattern. So a path is also picked if the words alone pick it.
+func ForChange(patterns []string, cwd, root string) (picks func(path string) bool, _ error) {
+	r := reader{cwd: cwd, rest: root, exists: paths.Exists, resolve: paths.Resolve}
+	byDisk, err := r.read(patterns)
+	if err != nil {
+		return nil, err
+	}
+	r.resolve = func(path string) string { return path }
+	r.exists = func(path string) bool {
+		name, _ := paths.Relative(cwd, path)
+		isGlob := strings.ContainsAny(name, wildcards) && doublestar.ValidatePattern(name)
+		return !isGlob && !strings.HasPrefix(name, "!")
+	}
+	byWords, err := r.read(patterns)
+	return func(path string) bool { return byDisk.Match(path, false) || byWords.Match(path, false) }, err
+}
+
+const wildcards = "*?[{"
+
+// reader turns patterns into a set.
+type reader struct {
+	// rest is the folder that is included if every pattern excludes.
+	cwd, rest string
+	// exists and resolve are the reader's view of the disk.
+	exists        func(path string) bool
+	move, resolve func(path string) string
+}
+
+func (r reader) read(patterns []string) (*Set, error) {
 	s := &Set{}
 	for _, text := range patterns {
 		list := &s.Includes
-		if strings.HasPrefix(text, "!") && !paths.Exists(filepath.Join(cwd, text)) {
+		if strings.HasPrefix(text, "!") && !r.exists(filepath.Join(r.cwd, text)) {
 			list, text = &s.excludes, text[1:]
 		}
-		if move != nil && filepath.IsAbs(text) {
-			text = move(text)
+		if r.move != nil && filepath.IsAbs(text) {
+			text = r.move(text)
 		}
-		p, err := compile(text, cwd)
+		p, err := r.compile(text)
 		if err != nil {
 			return nil, fmt.Errorf("%q %w", text, err)
 		}
 		*list = append(*list, p)
 	}
 	if s.Includes == nil && s.excludes != nil {
-		s.Include(cwd)
+		s.Include(r.rest)
 	}
 	return s, nil
 }
 
 // Include adds a file or folder, given by its absolute path, which is free of links.
 func (s *Set) Include(path string) {
-	s.Includes = append(s.Includes, Pattern{Text: path, Path: path, Dir: path, resolved: path})
+	s.Includes = append(slices.Clip(s.Includes), Pattern{Text: path, Path: path, Dir: path, resolved: path})
 }
 
-func compile(text, cwd string) (Pattern, error) {
+func (r reader) compile(text string) (Pattern, error) {
 	if strings.TrimSpace(text) == "" || strings.ContainsRune(text, 0) {
 		return Pattern{}, errors.New("names no path")
 	}
 	p := Pattern{Text: text, Path: filepath.Clean(text)}
 	if !filepath.IsAbs(text) {
-		p.Path = filepath.Join(cwd, text)
+		p.Path = filepath.Join(r.cwd, text)
 	}
 	// The glob starts below the last level that exists, so app/[id]/*.tsx means what it seems to.
 	levels := paths.Ancestors(p.Path)
-	existing := levels[max(0, slices.IndexFunc(levels, paths.Exists))]
+	existing := levels[max(0, slices.IndexFunc(levels, r.exists))]
 	rest, _ := paths.Relative(existing, p.Path)
 	p.Dir = p.Path
-	if strings.ContainsAny(rest, "*?[{") {
+	if strings.ContainsAny(rest, wildcards) {
 		if !doublestar.ValidatePattern(rest) {
 			return Pattern{}, errors.New("is neither a path that exists nor a well-formed glob")
 		}
@@ -89,7 +122,7 @@ func compile(text, cwd string) (Pattern, error) {
 			p.glob = "**/" + rest
 		}
 	}
-	p.resolved = paths.Resolve(p.Dir)
+	p.resolved = r.resolve(p.Dir)
 	return p, nil
 }
 

@@ -63,3 +63,18 @@ func TestMatch(t *testing.T) {
 		assert.Error(t, err, bad)
 	}
 }
+
+func TestAChangeCannotBendAPattern(t *testing.T) {
+	root, err := paths.ResolveDir(t.TempDir())
+	require.NoError(t, err)
+	require.NoError(t, os.MkdirAll(filepath.Join(root, "src", "[id]"), 0o700))
+	for _, name := range []string{"*.go", "!*.lock"} {
+		_ = os.WriteFile(filepath.Join(root, name), nil, 0o600) // Not every system allows such names, or links.
+	}
+	_ = os.Symlink("src", filepath.Join(root, "vendor"))
+	for text, want := range map[string]bool{"*.go": true, "!*.lock": true, "!vendor": true, "src/[id]/*.go": true, "!src": false, "*.md": false} {
+		picks, err := ForChange([]string{text}, root, root)
+		require.NoError(t, err)
+		assert.Equal(t, want, picks(filepath.Join(root, "src", "[id]", "a.go")), text)
+	}
+}

@@ -34,13 +34,15 @@ const (
 // Rules returns the team's rules as the agent is told them, or "" if there are none. They are read
 // from the change's base, so that it cannot rewrite them.
 func Rules(ctx context.Context, d *workspace.Diff) (string, error) {
-	rules, err := d.BaseText(ctx, rulesFile)
+	rules, err := d.BaseText(ctx, rulesFile, maxRulesBytes)
 	switch {
+	case ctx.Err() != nil:
+		return "", ctx.Err()
 	case err != nil:
-		return "", fmt.Errorf("cannot read %s: %w", rulesFile, err)
-	case len(rules) > maxRulesBytes:
-		return "", fault.New(fault.InvalidArgument, "%s has %d bytes at the change's base, and the limit is %d",
-			rulesFile, len(rules), maxRulesBytes).WithHint("Shorten it, in a commit of its own.")
+		return "", fault.New(fault.InvalidArgument, "%s, at the change's base, is %v", rulesFile, err).
+			WithHint("In a commit of its own, make it a text of up to %d bytes: UTF-8, "+
+				"or UTF-16 with a byte order mark.",
+				maxRulesBytes)
 	case strings.TrimSpace(rules) == "":
 		return "", nil
 	}

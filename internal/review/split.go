@@ -60,8 +60,9 @@ func Split(diff io.ReadSeeker, room int) ([]Part, error) {
 	}
 	s, lines := &splitter{room: room}, bufio.NewReaderSize(diff, 2*room)
 	for _, size := range sizes {
-		// A file that must be cut anyway starts at once, if its header fits.
-		if free := room - s.open.size(); size > free && (size <= room || free < maxHeaderBytes) {
+		free := room - s.open.size()
+		startsHere := size <= free || size > room && free >= maxHeaderBytes // The second kind must be cut anyway.
+		if !startsHere {
 			s.cut("")
 		}
 		s.at = position{}
@@ -86,7 +87,8 @@ func fileSizes(diff io.Reader) (sizes []int, _ error) {
 			sizes = append(sizes, 0)
 		}
 		sizes[len(sizes)-1] += len(piece)
-		switch startsLine = err == nil; {
+		startsLine = err == nil
+		switch {
 		case errors.Is(err, io.EOF):
 			return sizes, nil
 		case err != nil && !errors.Is(err, bufio.ErrBufferFull):
@@ -123,8 +125,11 @@ func (s *splitter) cut(header string) {
 
 // add takes as much of a line as it can, and returns how much that was.
 func (s *splitter) add(line []byte) int {
-	if s.open.size()+len(line) > s.room {
-		s.cut(s.at.describe(line))
+	if free := s.room - s.open.size(); len(line) > free {
+		header := s.at.describe(line)
+		if fitsAlone := len(header)+len(line) <= s.room; fitsAlone || free < maxHeaderBytes {
+			s.cut(header)
+		}
 	}
 	if free := s.room - s.open.size(); len(line) > free {
 		for !utf8.RuneStart(line[free]) {

@@ -3,6 +3,9 @@ package review
 import (
 	"context"
 	"fmt"
+	"slices"
+	"strings"
+	"sync"
 
 	"github.com/go-json-experiment/json/jsontext"
 
@@ -30,14 +33,15 @@ func Verify(ctx context.Context, d *workspace.Diff, value jsontext.Value) answer
 				return answer.Verdict{Err: err}
 			}
 		}
-		field, problem, err := file.place(ctx, f)
+		field, problem, err := file.place(f)
 		if err != nil {
 			return answer.Verdict{Err: err}
 		}
 		if problem == "" {
 			continue
 		}
-		if verdict.More = len(verdict.Violations) == maxViolations; verdict.More {
+		if len(verdict.Violations) == maxViolations {
+			verdict.More = true
 			break
 		}
 		verdict.Violations = append(verdict.Violations,
@@ -50,40 +54,51 @@ func Verify(ctx context.Context, d *workspace.Diff, value jsontext.Value) answer
 	return verdict
 }
 
-// changedFile is a file as the new side of a change has it.
+// changedFile is a file on the two sides of a change. The old one is read only if it is needed.
 type changedFile struct {
-	diff  *workspace.Diff
-	name  string
-	known bool
-	lines evidence.Lines
+	name     string
+	known    bool
+	lines    evidence.Lines
+	oldLines func() (evidence.Lines, error)
 }
 
 func openChanged(ctx context.Context, d *workspace.Diff, name string) (*changedFile, error) {
 	content, known, err := d.NewText(ctx, name)
-	return &changedFile{d, name, known, evidence.NewLines(content)}, err
+	return &changedFile{name, known, evidence.NewLines(content), sync.OnceValues(func() (evidence.Lines, error) {
+		old, err := d.OldText(ctx, name)
+		return evidence.NewLines(old), err
+	})}, err
 }
 
 // place moves a finding to the line of its quote, or says which field keeps it from standing, and why.
-func (file *changedFile) place(ctx context.Context, f *Finding) (field, problem string, _ error) {
+func (file *changedFile) place(f *Finding) (field, problem string, _ error) {
 	if !file.known {
 		return "file", fmt.Sprintf("found %q, want a file on the change's new side, named from the repository's root",
 			text.Clip(f.File, 100)), nil
 	}
 	quote := evidence.NewQuote(f.Quote, true)
-	if f.Line == 0 || f.Line <= float64(len(file.lines)) && file.lines.Has(int(f.Line), quote) {
-		return "", "", nil
-	}
 	found := file.lines.Find(quote)
-	if len(found) == 1 {
+	switch {
+	case f.Line == 0 && (strings.TrimSpace(f.Quote) == "" || found != nil):
+		return "", "", nil
+	case slices.ContainsFunc(found, func(line int) bool { return float64(line) == f.Line }):
+		return "", "", nil
+	case len(found) == 1 && !strings.HasPrefix(f.Quote, "-"): // A removed line may be part of another that stays.
 		f.Line = float64(found[0])
 		return "", "", nil
 	}
-	old, err := file.diff.OldText(ctx, file.name)
+	old, err := file.oldLines()
 	switch {
 	case err != nil:
 		return "", "", err
-	case len(evidence.NewLines(old).Find(quote)) > len(found): // The change removes it.
+	case len(old.Find(quote)) > len(found): // The change removes it.
 		f.Line = 0
+		return "", "", nil
+	case len(found) == 1:
+		f.Line = float64(found[0])
+		return "", "", nil
+	case f.Line == 0: // It needs no quote, but must not show one that was made up.
+		f.Quote = ""
 		return "", "", nil
 	case len(found) > 1:
 		return "line", fmt.Sprintf("found %g, want one of the %d lines that have the quote, such as %v",

@@ -91,7 +91,9 @@ func (r *Runner) Run(ctx context.Context, t Task) (turns []agent.Turn, err error
 		if err := r.mayProceed(ctx, t.Spec); err != nil {
 			return nil, err
 		}
-		switch turn := take(message, true); {
+		turn := take(message, true)
+		t.SingleUse = t.SingleUse || agent.Refusals(turn.Tools) != nil // The reason is in keep.
+		switch {
 		case turn.Err != nil && fault.CodeOf(turn.Err) != fault.NoAnswer:
 			return nil, turn.Err
 		case turn.Conversation == "": // The next message could reach a new agent that lacks this one.

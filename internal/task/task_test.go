@@ -151,3 +151,16 @@ func TestWhenAnAnswerRestsOnNothing(t *testing.T) {
 		assert.Equal(t, c.noRead, ifNoReadWorked(c.tools) != nil, name)
 	}
 }
+
+func TestNoTaskFollowsInputThatMayBeLost(t *testing.T) {
+	for name, lead := range map[string]agent.Turn{"no conversation": {}, "no time left": {Conversation: "c", Elapsed: time.Hour}} {
+		asked := 0
+		r := newRunner(&session{ask: func(agent.Message, time.Duration) agent.Turn {
+			asked++
+			return lead
+		}})
+		_, err := r.Run(t.Context(), Task{Spec: agent.Spec{Timeout: time.Minute}, Lead: []agent.Message{{}}})
+		require.Error(t, err, name)
+		assert.Equal(t, 1, asked, name)
+	}
+}

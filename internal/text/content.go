@@ -2,6 +2,7 @@ package text
 
 import (
 	"bytes"
+	"errors"
 	"io"
 	"strings"
 	"unicode/utf8"
@@ -11,9 +12,9 @@ import (
 	"golang.org/x/text/transform"
 )
 
-// IsText reports whether a file's content is text: UTF-16 with a byte order mark, free of NULs, or
+// isText reports whether a file's content is text: UTF-16 with a byte order mark, free of NULs, or
 // valid UTF-8 with at most a tenth NULs. So one stray NUL cannot make source code pass for a binary.
-func IsText(content []byte) bool {
+func isText(content []byte) bool {
 	if bytes.HasPrefix(content, []byte{0xff, 0xfe}) || bytes.HasPrefix(content, []byte{0xfe, 0xff}) {
 		return true
 	}
@@ -24,22 +25,36 @@ func IsText(content []byte) bool {
 // HeadBytes is how much of a large file tells whether it is text.
 const HeadBytes = 1 << 20
 
-// StartsAsText is IsText for the first HeadBytes of r.
-func StartsAsText(r io.Reader) (bool, error) {
+// ErrBinary is for content that is no text.
+var ErrBinary = errors.New("not text")
+
+// ReadContent returns a file's text as an agent is shown it: in UTF-8, with a sign in place of each stray byte
+// and NUL. It reads no more than it must to fail with ErrBinary, or with ErrTooLong past limit bytes of that text.
+func ReadContent(r io.Reader, limit int) (string, error) {
 	head, err := io.ReadAll(io.LimitReader(r, HeadBytes))
-	if len(head) == HeadBytes { // The last character may have been cut.
-		head = bytes.TrimRightFunc(head, func(r rune) bool { return r == utf8.RuneError })
+	if err != nil {
+		return "", err
 	}
-	return IsText(head), err
+	whole := head
+	if len(head) == HeadBytes { // The last character may have been cut.
+		whole = bytes.TrimRightFunc(head, func(r rune) bool { return r == utf8.RuneError })
+	}
+	if !isText(whole) {
+		return "", ErrBinary
+	}
+	decoded := transform.NewReader(io.MultiReader(bytes.NewReader(head), r),
+		transform.Chain(encoding.BOMOverride(transform.Nop), forMessage()))
+	var content strings.Builder
+	if _, err := io.Copy(&content, io.LimitReader(decoded, int64(limit)+1)); err != nil {
+		return "", err
+	}
+	if content.Len() > limit {
+		return "", ErrTooLong
+	}
+	return content.String(), nil
 }
 
-// ForMessage returns text as an agent is shown it: in UTF-8, with a sign in place of each stray byte and NUL.
-func ForMessage(content []byte) string {
-	shown, _, _ := transform.Bytes(transform.Chain(encoding.BOMOverride(transform.Nop), forMessage()), content)
-	return string(shown) // Neither step can fail.
-}
-
-// MessageWriter is ForMessage for a stream that has no byte order mark. It must be closed.
+// MessageWriter puts the same signs in a stream, which has no byte order mark. It must be closed.
 func MessageWriter(w io.Writer) io.WriteCloser { return transform.NewWriter(w, forMessage()) }
 
 func forMessage() transform.Transformer {

@@ -7,12 +7,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"os"
-	"path"
 	"path/filepath"
 	"slices"
-	"strings"
 
 	"agy-bridge/internal/text"
 )
@@ -154,8 +151,7 @@ func (d *Diff) write(ctx context.Context) error {
 	buffered := bufio.NewWriterSize(file, 64<<10)
 	bounded := &boundedWriter{w: buffered}
 	out := text.MessageWriter(bounded)
-	err = d.shadow.stream(ctx, nil, out, "diff-tree", "-r", "--patch", "--text", "--find-renames",
-		d.shown.old, d.shown.new)
+	err = d.shadow.stream(ctx, nil, out, d.shown.diffTree("--patch", "--text", "--find-renames")...)
 	err = errors.Join(err, out.Close(), buffered.Flush(), file.Close())
 	d.Size = bounded.written
 	return cmp.Or(bounded.err, err)
@@ -192,77 +188,4 @@ func (d *Diff) Warnings() (warnings []string) {
 			"to go by the upstream, name %q", branch, branch+"@{upstream}"))
 	}
 	return warnings
-}
-
-// NewText returns a file as the new side has it, and whether the change knows that file. A binary has no
-// text, and nor has a file that the change deletes.
-func (d *Diff) NewText(ctx context.Context, name string) (content string, known bool, err error) {
-	if d.unrecorded[name] && !d.options.Denies(d.shadow.path(name)) {
-		return d.workingText(name), true, nil
-	}
-	content, known, err = d.textAt(ctx, d.trees.new, name)
-	return content, known || slices.Contains(d.Files, name), err
-}
-
-// OldText returns a file as the old side has it, under the name that it had there.
-func (d *Diff) OldText(ctx context.Context, name string) (string, error) {
-	// Each rename is three fields: its status, and the two names.
-	renames, err := d.shadow.list(ctx, nil, "diff-tree", "-r", "-z", "--find-renames", "--diff-filter=R",
-		"--name-status", d.shown.old, d.shown.new)
-	if err != nil {
-		return "", err
-	}
-	for rename := range slices.Chunk(renames, 3) {
-		if rename[2] == name {
-			name = rename[1]
-			break
-		}
-	}
-	content, _, err := d.textAt(ctx, d.trees.old, name)
-	return content, err
-}
-
-// BaseText returns a file of the old side, which the change cannot have written. It follows a link to another.
-func (d *Diff) BaseText(ctx context.Context, name string) (string, error) {
-	content, _, err := d.textAt(ctx, d.trees.old, name)
-	if found, _ := d.entryAt(ctx, d.trees.old, name); err == nil && found.mode == linkMode {
-		content, _, err = d.textAt(ctx, d.trees.old, path.Join(path.Dir(name), content))
-	}
-	return content, err
-}
-
-func (d *Diff) textAt(ctx context.Context, tree, name string) (content string, exists bool, _ error) {
-	found, err := d.entryAt(ctx, tree, name)
-	if err != nil || !found.isBlob() {
-		return "", found.mode == submoduleMode, err
-	}
-	err = d.shadow.eachBlob(ctx, []string{found.id}, func(_ int, blob io.Reader, size int64) error {
-		content, _, err = readText(blob, size)
-		return err
-	})
-	return content, true, err
-}
-
-// entryAt looks for a name in a tree. One that is denied is not there.
-func (d *Diff) entryAt(ctx context.Context, tree, name string) (object, error) {
-	if !fs.ValidPath(name) || name == "." || strings.ContainsRune(name, 0) || d.options.Denies(d.shadow.path(name)) {
-		return object{}, nil
-	}
-	entries, err := d.shadow.list(ctx, nil, "ls-tree", "-z", tree, "--", name)
-	if len(entries) != 1 {
-		return object{}, err
-	}
-	fields := strings.Fields(entries[0]) // It is "MODE TYPE ID\tNAME".
-	return object{mode: fields[0], id: fields[2]}, err
-}
-
-func (d *Diff) workingText(name string) string {
-	now := d.shadow.stamp(name)
-	source, err := d.shadow.open(name, now, d.shadow.dir)
-	if err != nil {
-		return "" // It has no lines to quote.
-	}
-	defer source.Close()
-	content, _, _ := readText(source, now.Size)
-	return content
 }

@@ -56,7 +56,7 @@ func TestDiff(t *testing.T) {
 }
 
 func TestADiffShowsEveryTextAndNamesTheRest(t *testing.T) {
-	r := repository(t, firstCommit+`; git clone . ../lib; git submodule add ../lib lib
+	r := repository(t, firstCommit+`; git clone . ../lib; git submodule add ../lib lib; git config -f .gitmodules submodule.lib.ignore all
 		printf '%s\n' 'key filter=git-crypt' 'lock linguist-generated' 'min -diff' 'large filter=lfs' 'notes filter=strip' >.gitattributes
 		printf '\0\377' | tee was-binary >gone; git add -A; git commit -m lib
 		git -C lib commit --allow-empty -m bump; echo x >>lib/a; git init nested; echo x >nested/x; rm gone

@@ -5,18 +5,24 @@ import (
 	"errors"
 	"iter"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 
 	"agy-bridge/internal/paths"
 )
 
-// ListFiles yields the paths of the files and links under dir that git does not ignore, in order. It looks into
-// nested repositories, each under its own rules. It ends after an error.
-func ListFiles(ctx context.Context, dir string) iter.Seq2[string, error] {
+// ListFiles yields the paths of the files and links under dir that git does not ignore, in order. dir lies in
+// top, a directory of the workspace. Nested repositories have their own rules. It ends after an error.
+func ListFiles(ctx context.Context, top, dir string) iter.Seq2[string, error] {
 	return func(yield func(string, error) bool) {
-		_, err := Find(ctx, dir)
-		listFiles(ctx, dir, err == nil, yield)
+		// If git refuses a repository, it must get to say so, or its ignored files would be listed.
+		_, err := Find(ctx, top)
+		_, gitFailed := errors.AsType[*exec.ExitError](err)
+		root := paths.GitRoot(dir)
+		isTracked := isRepository(root) && (err == nil || gitFailed || errors.Is(err, exec.ErrNotFound) ||
+			paths.Inside(top, root))
+		listFiles(ctx, dir, isTracked, yield)
 	}
 }
 
@@ -26,16 +32,17 @@ func listFiles(ctx context.Context, dir string, isTracked bool, yield func(strin
 		yield("", err)
 		return false
 	}
+	goOn = true
 	for _, name := range names {
 		path := filepath.Join(dir, name)
 		switch info, err := os.Lstat(path); {
 		case err != nil: // It is tracked, and has been deleted.
 		case !info.IsDir():
-			if !yield(path, nil) {
-				return false
-			}
-		case isTracked && !isRepository(path): // It is a submodule that is not checked out, or took a file's place.
-		case !listFiles(ctx, path, isRepository(path), yield):
+			goOn = yield(path, nil)
+		case isRepository(path) || !isTracked: // Otherwise it is a submodule that is not checked out.
+			goOn = listFiles(ctx, path, isRepository(path), yield)
+		}
+		if !goOn {
 			return false
 		}
 	}

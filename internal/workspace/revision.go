@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"agy-bridge/internal/paths"
@@ -21,9 +22,14 @@ var (
 	ErrNoMergeBase     = errors.New("the revisions have no merge base")
 )
 
-// sides are the commits at the two ends of a change. The old one is empty before a
+// sides are the commits or trees at the two ends of a change. The old one is empty before a
 // first commit, and the new one is empty for work that is not committed.
 type sides struct{ old, new string }
+
+// diffTree returns the git command that compares the sides. .gitmodules could otherwise hide a submodule's change.
+func (s sides) diffTree(flags ...string) []string {
+	return slices.Concat([]string{"diff-tree", "-r", "--ignore-submodules=none"}, flags, []string{s.old, s.new})
+}
 
 // sides resolves a revision. It also names the branches in it that are behind their upstreams, if that matters.
 func (r *Repository) sides(ctx context.Context, revision string) (s sides, behind []string, err error) {

@@ -1,7 +1,6 @@
 package workspace
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -15,7 +14,10 @@ import (
 // This file decides what a diff shows of each changed file.
 
 // object is one side of a path in a tree. The zero object is nothing.
-type object struct{ mode, id string }
+type object struct {
+	mode, id string
+	isBinary bool
+}
 
 // The modes of git's entries that are no plain files.
 const (
@@ -57,12 +59,14 @@ func (d *Diff) chooseShown(ctx context.Context) error {
 	var oldEntries, newEntries strings.Builder
 	isShown := map[string]bool{}
 	for _, p := range pairs {
-		isShown[p.name] = true
+		isShown[p.name] = p.new.mode != submoduleMode // Its commit is, but not the code in that.
 		oldEntries.WriteString(p.old.indexInfo(p.name))
 		newEntries.WriteString(p.new.indexInfo(p.name))
 	}
 	for _, name := range names {
-		if d.Files = append(d.Files, name); !isShown[name] {
+		if isShown[name] {
+			d.Files = append(d.Files, name)
+		} else {
 			d.nameOnly(name)
 		}
 	}
@@ -76,13 +80,14 @@ func (d *Diff) chooseShown(ctx context.Context) error {
 func (d *Diff) listPairs(ctx context.Context) (pairs []pair, _ error) {
 	// All of the raw entries come first, each as ":MODE MODE ID ID STATUS" and a name. Then each path
 	// has "ADDED\tREMOVED\tNAME", with dashes for what git takes for a binary.
-	fields, err := d.shadow.list(ctx, nil, "diff-tree", "-r", "-z", "--raw", "--numstat", d.trees.old, d.trees.new)
+	fields, err := d.shadow.list(ctx, nil, d.trees.diffTree("-z", "--raw", "--numstat")...)
 	if err != nil {
 		return nil, err
 	}
 	for ; len(fields) > 1 && strings.HasPrefix(fields[0], ":"); fields = fields[2:] {
 		raw := strings.Fields(fields[0][1:])
-		pairs = append(pairs, pair{name: fields[1], old: object{raw[0], raw[2]}, new: object{raw[1], raw[3]}})
+		pairs = append(pairs,
+			pair{name: fields[1], old: object{mode: raw[0], id: raw[2]}, new: object{mode: raw[1], id: raw[3]}})
 	}
 	looksBinary := map[string]bool{}
 	for _, counts := range fields {
@@ -124,10 +129,15 @@ func (d *Diff) convertBinaries(ctx context.Context, pairs []pair) ([]pair, error
 			}
 		}
 	}
-	err := d.shadow.eachBlob(ctx, ids, func(i int, blob io.Reader, size int64) error {
-		content, isText, err := readText(blob, size)
-		if err != nil || !isText {
-			suspects[i].id = ""
+	err := d.shadow.eachBlob(ctx, ids, func(i int, blob io.Reader, _ int64) error {
+		content, err := text.ReadContent(blob, maxTextBytes)
+		switch {
+		case errors.Is(err, text.ErrBinary):
+			suspects[i].isBinary = true
+			return nil
+		case errors.Is(err, text.ErrTooLong):
+			return ErrDiffTooLarge
+		case err != nil:
 			return err
 		}
 		var id strings.Builder
@@ -135,31 +145,22 @@ func (d *Diff) convertBinaries(ctx context.Context, pairs []pair) ([]pair, error
 		suspects[i].id = strings.TrimSpace(id.String())
 		return err
 	})
-	// A binary that becomes a text is shown as a new file. A change of encoding alone leaves nothing to show.
-	return slices.DeleteFunc(pairs, func(p pair) bool {
-		return p.new.id == "" || p.old.id == "" && p.new.mode == noMode || p.old == p.new
-	}), err
+	return slices.DeleteFunc(pairs, pair.hasNothingToShow), err
+}
+
+// hasNothingToShow is false for a binary that becomes a text, which is shown as a new file.
+func (p pair) hasNothingToShow() bool {
+	deletesBinary := p.old.isBinary && p.new.mode == noMode
+	onlyChangesEncoding := p.old == p.new
+	return p.new.isBinary || deletesBinary || onlyChangesEncoding
 }
 
 // maxTextBytes bounds a text that is compared or searched.
 const maxTextBytes = 4 * MaxDiffBytes
 
-// readText reads a file of this size, and returns it as an agent is shown it, unless it is a binary.
-func readText(r io.Reader, size int64) (content string, isText bool, err error) {
-	var read bytes.Buffer
-	if isText, err = text.StartsAsText(io.TeeReader(r, &read)); err != nil || !isText {
-		return "", false, err
-	}
-	if size > maxTextBytes {
-		return "", true, ErrDiffTooLarge
-	}
-	_, err = read.ReadFrom(r)
-	return text.ForMessage(read.Bytes()), true, err
-}
-
 // indexInfo is the object's entry for `git update-index --index-info`, or is empty if there is none.
 func (o object) indexInfo(name string) string {
-	if o.mode == noMode || o.id == "" {
+	if o.mode == noMode || o.isBinary {
 		return ""
 	}
 	return fmt.Sprintf("%s %s\t%s\x00", o.mode, o.id, name)

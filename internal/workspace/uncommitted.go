@@ -128,7 +128,8 @@ func (d *Diff) sortWorkingFiles(ctx context.Context, found differences) (present
 			present = append(present, name)
 			continue
 		}
-		if d.unrecorded[name] = true; isAdmitted {
+		d.unrecorded[name] = true
+		if isAdmitted {
 			d.nameOnly(name)
 		}
 		if found.conflicted[name] { // A tree cannot hold a conflict.
@@ -151,6 +152,6 @@ func (s shadow) isWorthRecording(name string, now stamp) bool {
 	if now.Size <= text.HeadBytes {
 		return true
 	}
-	isText, err := text.StartsAsText(file)
-	return err == nil && isText
+	_, err = text.ReadContent(file, 0)
+	return errors.Is(err, text.ErrTooLong) // So it is a text.
 }
