@@ -8,6 +8,7 @@ import (
 	"io"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"runtime"
 	"slices"
 	"strings"
@@ -252,6 +253,36 @@ func BenchmarkEach(b *testing.B) {
 				server.close()
 			}
 		})
+	}
+}
+
+// BenchmarkTable answers a table's rows, and then resumes that run.
+func BenchmarkTable(b *testing.B) {
+	for _, rows := range []int{10_000, 100_000} {
+		m := newMachine(b)
+		w := m.playing(measures)
+		m.write(inside(w, "a.csv"), "id;text\n"+strings.ReplaceAll(joined(rows, "%d;The printer on floor %[1]d is out of paper"), ",", "\n"))
+		job := in(w, args{"itemsFile": "a.csv", "jsonSchema": length})
+		for _, name := range []string{"first", "resume"} {
+			b.Run(fmt.Sprintf("rows=%d/%s", rows, name), func(b *testing.B) {
+				server := dial(b, m)
+				defer server.close()
+				for b.Loop() {
+					server.call(1, job)
+				}
+				server.reportMemory("VmHWM", "peak-MiB")
+			})
+			job["runId"] = regexp.MustCompile(`run-[\w-]+`).FindString(m.run(w, "", "runs", "--json").stdout)
+		}
+	}
+}
+
+// BenchmarkPacedEach asks about 1,000 lines. A call for each, four at a time, would take 1,063 s.
+func BenchmarkPacedEach(b *testing.B) {
+	m := newMachine(b)
+	w := m.workspace(pacedAgy(agytest.Acts(agytest.PacedMeasurer)))
+	for b.Loop() {
+		require.Zero(b, m.each(w, strings.Repeat("ticket\n", 1000)).status)
 	}
 }
 

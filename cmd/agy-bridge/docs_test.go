@@ -94,6 +94,7 @@ func TestExamplesRun(t *testing.T) {
 	m := newMachine(t)
 	w := m.repository()
 	m.write(inside(w, "page.go"), strings.Repeat("a line\n", 11)+"\tfor i := 0; i <= n; i++ {\n")
+	m.write(inside(w, "tickets.csv"), "id,text\n1,The site is down\n")
 	m.write(inside(w, "types/yes-or-no.json"), `{"type":"boolean"}`)
 	require.NoError(t, os.Chmod(m.write(filepath.Join(m.home, "bin", "go"), "#!/bin/sh\n"), 0o700)) // Every check passes.
 	m.env[0] += string(filepath.ListSeparator) + filepath.Join(m.home, "bin")
@@ -116,7 +117,7 @@ func TestExamplesRun(t *testing.T) {
 		_ = json.Unmarshal([]byte(example[2]), &shown) // Not every example has a result.
 		answer, entries := string(shown.StructuredOutput), []string(nil)
 		for i, item := range shown.Items {
-			entries = append(entries, fmt.Sprintf(`{"id":"%d","answer":%s}`, i+1, item.StructuredOutput))
+			entries = append(entries, fmt.Sprintf(`{"id":"$ID%d","answer":%s}`, i+1, item.StructuredOutput))
 			answer = `{"answers":[` + strings.Join(entries, ",") + `]}`
 		}
 		require.NoError(t, w.Save(agytest.Turns(agytest.Says("Here it is:\n```\n"+answer+"\n```"))))

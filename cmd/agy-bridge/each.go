@@ -6,97 +6,122 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"path/filepath"
 
 	"github.com/spf13/cobra"
 
 	"agy-bridge/internal/bridge"
 	"agy-bridge/internal/items"
+	"agy-bridge/internal/paths"
+	"agy-bridge/internal/runs"
 )
 
-// eachOptions are the flags of `each`, which asks one question about each line of stdin.
+// eachOptions are the flags of `each`, which asks one question about many items.
 type eachOptions struct {
 	requestFlags
-	resume string
+	input, format, resume string
 }
 
 func eachCommand(o *options) *cobra.Command {
 	e := &eachOptions{}
 	command := &cobra.Command{
 		Use:   "each [flags] PROMPT --schema SCHEMA",
-		Short: "Ask one question about each line of stdin",
-		Long: `Ask one question about each line of stdin, and write one line of JSON for each, in order.
-The schema describes one line's answer. The agent is read-only.
+		Short: "Ask one question about each line, row or file",
+		Long: `Ask one question about each line of stdin, or each line or row of --input, and print an
+answer for each, in order. A line that is a file's path brings that file. The schema
+describes one item's answer. The agent is read-only.
 
-The exit status is 0 if every line has an answer, 1 if any has none, and 2 on misuse.`,
-		Example: `  git ls-files | agy-bridge each "Is this file generated?" --schema '{"type":"boolean"}' >out.jsonl`,
-		Args:    maxArgs(1),
-		RunE:    o.action(e.run),
+The exit status is 0 if every item has an answer, 1 if any has none, and 2 on misuse.`,
+		Example: `  git ls-files | agy-bridge each "Is this file generated?" --schema '{"type":"boolean"}' >out.jsonl
+  agy-bridge each "How urgent is this?" --schema urgency.json --input tickets.csv --format csv >out.csv`,
+		Args: maxArgs(1),
+		RunE: o.action(e.run),
 	}
-	e.addCwd(command.Flags())
+	flags := command.Flags()
+	e.addCwd(flags)
 	e.addSchemaAndDirs()
-	command.Flags().StringVar(&e.resume, "resume", "",
-		"copy the good answers from an earlier output `file`, and ask only for the rest")
+	flags.StringVar(&e.input, "input", "", "read the items from `file`: the rows of a .csv or .tsv, or else lines")
+	flags.StringVar(&e.format, "format", "jsonl", "print the answers in this `format`: jsonl or csv")
+	flags.StringVar(&e.resume, "resume", "", "ask only for what `run` lacks: its id, last, or a file of its output")
 	return command
 }
 
 func (e *eachOptions) run(config bridge.Config, words []string) error {
-	if len(words) == 0 || !e.flags.Changed("schema") {
+	switch {
+	case len(words) == 0 || !e.flags.Changed("schema"):
 		return errors.New("each needs a prompt and --schema")
+	case e.format != "jsonl" && e.format != "csv":
+		return errors.New("--format takes jsonl or csv")
 	}
 	e.request.Prompt = words[0]
 	request, err := e.build()
 	if err != nil {
 		return err
 	}
+	input, stream := os.Stdin, &bridge.Stream{}
+	if e.flags.Changed("input") {
+		if input, err = openInput(e.input); err != nil {
+			return fmt.Errorf("--input: %w", err)
+		}
+		defer input.Close()
+		if stream.Path, err = filepath.Abs(e.input); err != nil {
+			return err
+		}
+	}
 	var earlier *os.File
-	if e.flags.Changed("resume") {
-		if earlier, err = openEarlier(e.resume); err != nil {
+	if namesRun := e.resume == bridge.LastRun || runs.IsID(e.resume); namesRun && !paths.Exists(e.resume) {
+		request.RunID = e.resume
+	} else if e.flags.Changed("resume") {
+		if earlier, err = openInput(e.resume); err != nil {
 			return fmt.Errorf("--resume: %w", err)
 		}
 		defer earlier.Close()
 	}
 
+	out := &lineWriter{asCSV: e.format == "csv", isTyped: isTerminal(input), total: -1}
+	if stream.Path == "" && isTerminal(os.Stderr) {
+		out.total = countLines(input)
+	}
 	return withBridge(config, func(ctx context.Context, b *bridge.Bridge) error {
-		out := &lineWriter{bar: newBar()}
-		request.Stream = &items.Stream{Input: readUntilDone(ctx, os.Stdin), Write: out.write, Total: out.bar.setTotal}
+		stream.Input, stream.Begin, stream.Write = readUntilDone(ctx, input), out.begin, out.write
 		if earlier != nil {
-			request.Stream.Earlier = readUntilDone(ctx, earlier)
+			stream.Earlier = readUntilDone(ctx, earlier)
 		}
-		report := &reporter{beforePrint: out.bar.clear}
+		request.Stream = stream
+		report := &reporter{beforePrint: out.bar.clear, onPause: out.bar.say}
 		result := b.Call(ctx, request, report.listener())
 		out.bar.clear()
 		if out.err != nil && ctx.Err() == nil {
 			remark("agy-bridge: %v", out.err)
 			return failure
 		}
-		status := report.conclude(result)
-		if status != nil && out.answered+out.failed > 0 {
-			e.adviseResume(ctx)
-			status = failure // Even invalid_argument is then about a line, and is no misuse.
-		}
-		if result.RunID != "" {
-			remark("%s: %d answered, %d failed, %d tokens", result.RunID, out.answered, out.failed, result.Tokens())
-		}
-		return status
+		return out.conclude(report, result)
 	})
 }
 
-func openEarlier(path string) (*os.File, error) {
-	earlier, missing := os.Stat(path)
-	if output, err := os.Stdout.Stat(); err == nil && missing == nil && os.SameFile(earlier, output) {
-		return nil, fmt.Errorf("%q is also this command's output, so the shell may have emptied it; "+
-			"write to another file",
-			path)
+// conclude sums a job up, and returns the exit status.
+func (w *lineWriter) conclude(report *reporter, result runs.Result) error {
+	status := report.conclude(result)
+	if status != nil && w.answered+w.failed > 0 {
+		status = failure // Even invalid_argument is then about an item, and is no misuse.
 	}
-	return os.Open(path)
+	if status != nil && result.AnswersFile != "" {
+		remark("To ask only for what is missing, add --resume %s.", result.RunID)
+	}
+	if result.RunID != "" {
+		remark("%s: %d answered, %d failed, %d tokens", result.RunID, w.answered, w.failed, result.Tokens())
+	}
+	return status
 }
 
-func (e *eachOptions) adviseResume(ctx context.Context) {
-	earlier := "this output"
-	if e.resume != "" && ctx.Err() != nil { // The lines that were not reached have their answers only there.
-		earlier += " joined with " + quoteForShell(e.resume)
+func openInput(path string) (*os.File, error) {
+	input, missing := os.Stat(path)
+	output, err := os.Stdout.Stat()
+	if err == nil && missing == nil && input.Mode().IsRegular() && os.SameFile(input, output) {
+		return nil, fmt.Errorf("%q is also this command's output, so the shell may have emptied it; "+
+			"write to another file", path)
 	}
-	remark("To ask only for what is missing, give --resume %s.", earlier)
+	return os.Open(path)
 }
 
 // readUntilDone returns a reader of r whose reads fail once ctx has ended, even if r is stalled.
@@ -112,14 +137,37 @@ func readUntilDone(ctx context.Context, r io.Reader) io.Reader {
 
 // lineWriter prints a job's lines, and counts them.
 type lineWriter struct {
-	err              error // This is why the output could not be written.
-	bar              *bar
+	// isTyped says that a person types the items, whom a bar would disturb.
+	asCSV, isTyped bool
+	// total is the number of lines on stdin, or -1.
+	total int
+
+	encode           func([]items.Line) string
+	bar              bar
 	answered, failed int
+	err              error // This is why the output could not be written.
+}
+
+func (w *lineWriter) begin(ctx context.Context, source *items.Source, properties []string) error {
+	w.encode = items.AsJSON
+	if w.asCSV {
+		table := items.NewCSV(source.Table, properties)
+		w.encode = table.Rows
+		w.print(ctx, table.Header())
+	}
+	if !w.isTyped {
+		w.bar.start(max(source.Total, w.total))
+	}
+	return w.err
+}
+
+func (w *lineWriter) print(ctx context.Context, s string) {
+	w.bar.clear()
+	w.err = unlessStalled(ctx.Done(), func() error { return writeStdout(s) })
 }
 
 func (w *lineWriter) write(ctx context.Context, lines []items.Line) error {
-	w.bar.clear()
-	if w.err = unlessStalled(ctx.Done(), func() error { return writeStdout(jsonLines(lines)) }); w.err != nil {
+	if w.print(ctx, w.encode(lines)); w.err != nil {
 		return w.err
 	}
 	for _, line := range lines {

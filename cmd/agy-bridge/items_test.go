@@ -16,6 +16,7 @@ import (
 	"agy-bridge/internal/agytest"
 	"agy-bridge/internal/fault"
 	"agy-bridge/internal/items"
+	"agy-bridge/internal/rawjson"
 	"agy-bridge/internal/runs"
 )
 
@@ -29,11 +30,11 @@ var (
 // asked lists the items of each message.
 func asked(t *testing.T, w agytest.Workspace) (groups [][]string) {
 	for _, entry := range w.Journal(agytest.Received) {
-		var items []struct{ Item string }
+		var items []struct{ Item any }
 		require.NoError(t, json.Unmarshal([]byte(entry.Message[strings.LastIndex(entry.Message, "\n"):]), &items))
 		groups = append(groups, nil)
 		for _, item := range items {
-			groups[len(groups)-1] = append(groups[len(groups)-1], item.Item)
+			groups[len(groups)-1] = append(groups[len(groups)-1], fmt.Sprint(item.Item))
 		}
 	}
 	return groups
@@ -122,7 +123,8 @@ func linesOf(t *testing.T, output string) (all []string) {
 	for encoded := range strings.Lines(output) {
 		var line items.Line
 		require.NoError(t, json.Unmarshal([]byte(encoded), &line))
-		all = append(all, line.Item[:min(len(line.Item), 5)]+"="+outcomes([]runs.Item{{StructuredOutput: line.StructuredOutput, Error: line.Error}})[0])
+		item := rawjson.Unquote(line.Item)
+		all = append(all, item[:min(len(item), 5)]+"="+outcomes([]runs.Item{{StructuredOutput: line.StructuredOutput, Error: line.Error}})[0])
 	}
 	return all
 }
@@ -142,7 +144,7 @@ func TestEachAndResume(t *testing.T) {
 	second := ask("bb\nccc\n a\ndddd\n", "How long?", "--resume", earlier)
 	assert.Zero(t, second.status, second.stderr)
 	assert.Equal(t, []string{"bb=2", "ccc=3", " a=2", "dddd=4"}, linesOf(t, second.stdout))
-	assert.Contains(t, ask("bb\n", "Another question?", "--resume", earlier).stderr, "every line is asked")
+	assert.Contains(t, ask("bb\n", "Another question?", "--resume", earlier).stderr, "every item is asked")
 	assert.Contains(t, ask("bb\rccc\r", "How long?").stderr, "end in CR alone")
 	assert.Equal(t, [][]string{{"ccc", "dddd"}, {"bb"}}, asked(t, w)[turns:])
 

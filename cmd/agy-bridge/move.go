@@ -74,7 +74,7 @@ func (m *moveOptions) run(config bridge.Config, words []string) error {
 }
 
 func (m *moveOptions) chooseRun(ctx context.Context, b *bridge.Bridge, words []string) (string, error) {
-	if len(words) > 0 && words[0] != lastRun {
+	if len(words) > 0 && words[0] != bridge.LastRun {
 		return words[0], nil
 	}
 	here, err := paths.ResolveDir(".")

@@ -100,13 +100,17 @@ func (d *displayFlags) reporter() *reporter {
 type reporter struct {
 	showsProgress bool
 	beforePrint   func()
-	warned        []string
+	// onPause, which may be nil, hears why a job waits.
+	onPause func(status string)
+	warned  []string
 }
 
 func (r *reporter) listener() bridge.Listener {
 	return bridge.Listener{Event: func(e agent.Event) {
 		if activity, ok := runs.Activity(e); ok && r.showsProgress {
 			remark("· %s", activity)
+		} else if e.Kind == agent.Paused && r.onPause != nil {
+			r.onPause(activity)
 		}
 		if e.Kind == agent.Warning {
 			r.warn(e.Text)
@@ -171,6 +175,7 @@ var flagOf = map[string]string{
 	"diff":           "--diff",
 	"effort":         "--effort",
 	"files":          "--files",
+	"itemsFile":      "--input",
 	"isolate":        "--isolate",
 	"jsonSchema":     "--schema",
 	"jsonSchemaFile": "--schema",

@@ -115,7 +115,7 @@ func readPipedInput() (string, error) {
 		remark("agy-bridge: waiting for the end of stdin; add </dev/null if nothing is piped")
 	})
 	defer notice.Stop()
-	piped, err := text.Read(text.Decode(os.Stdin), bridge.MaxInputBytes)
+	piped, err := text.ReadPiped(os.Stdin, bridge.MaxInputBytes)
 	if errors.Is(err, text.ErrTooLong) {
 		return "", fmt.Errorf("the piped input is %w; save it in the workspace for the agent to search, "+
 			"or ask about its lines with each", err)
@@ -123,7 +123,7 @@ func readPipedInput() (string, error) {
 	if err != nil {
 		return "", fmt.Errorf("the piped input: %w", err)
 	}
-	return string(piped), nil
+	return piped, nil
 }
 
 // show prints a result. Unless all of it is wanted, stdout gets the answer or nothing.

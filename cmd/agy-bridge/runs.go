@@ -16,9 +16,6 @@ import (
 	"agy-bridge/internal/text"
 )
 
-// lastRun stands for the id of the newest run.
-const lastRun = "last"
-
 // runsOptions are the flags of `runs`, which shows what is recorded.
 type runsOptions struct {
 	since                       duration
@@ -71,7 +68,7 @@ func (r *runsOptions) run(config bridge.Config, words []string) error {
 
 // findRun returns the id that word stands for. "last" is the newest run that fits.
 func findRun(b *bridge.Bridge, word string, fits func(runs.Summary) bool) (string, error) {
-	if word != lastRun {
+	if word != bridge.LastRun {
 		if _, err := b.Summary(word); err != nil {
 			return "", explain(err)
 		}

@@ -28,6 +28,8 @@ type EventKind string
 const (
 	// Status says what the run is doing, or waiting for.
 	Status EventKind = "status"
+	// Paused is the status of a job that waits for its agent to be available again.
+	Paused EventKind = "pause"
 	// Warning is something that the caller should know before acting on the result.
 	Warning EventKind = "warning"
 	// Asked and AskedAgain come before a turn: the first with a task, and the second with a repair.

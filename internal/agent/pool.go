@@ -11,12 +11,8 @@ import (
 	"agy-bridge/internal/paths"
 )
 
-const (
-	// maxIdle is small because an agy reportedly holds 250 to 420 MB.
-	maxIdle = 3
-	// spareCount is two because a start takes longer than a turn, so one would be ready only for every other call.
-	spareCount = 2
-)
+// MaxIdle is the most sessions that a pool holds. It is small because an agy reportedly takes 250 to 420 MB.
+const MaxIdle = 3
 
 // Launch is all that makes one session differ from another.
 type Launch struct {
@@ -34,6 +30,8 @@ func (l Launch) equal(other Launch) bool {
 type Pool struct {
 	ctx     context.Context
 	idleFor time.Duration
+	// spareCount is how many spares it keeps ready, of at most MaxIdle.
+	spareCount int
 
 	mu       sync.Mutex
 	sessions []*idleSession // The oldest comes first.
@@ -46,8 +44,8 @@ type Pool struct {
 }
 
 // NewPool returns a pool whose sessions wait for idleFor, or until ctx ends. The caller must Close it.
-func NewPool(ctx context.Context, idleFor time.Duration) *Pool {
-	return &Pool{ctx: ctx, idleFor: idleFor, shields: map[*Shield]bool{}}
+func NewPool(ctx context.Context, idleFor time.Duration, spares int) *Pool {
+	return &Pool{ctx: ctx, idleFor: idleFor, spareCount: spares, shields: map[*Shield]bool{}}
 }
 
 // idleSession stays listed while it is being closed, so that a follow-up waits for that
@@ -99,7 +97,7 @@ func (p *Pool) add(l Launch, run string, start func() (Session, error)) {
 	awake, wake := context.WithCancelCause(p.ctx)
 	s := &idleSession{Launch: l, lastRun: run, wake: wake, released: make(chan struct{})}
 	p.sessions = append(p.sessions, s)
-	if staying := p.staying(); len(staying) > maxIdle {
+	if staying := p.staying(); len(staying) > MaxIdle {
 		p.leastWanted(staying).dismiss(nil)
 	}
 	go func() {
@@ -128,7 +126,7 @@ func (p *Pool) staying() []*idleSession {
 }
 
 // leastWanted picks a spare that no longer fits what calls ask for, or else the oldest
-// kept session. With two spares at most that do fit, that is never the only kept one.
+// kept session. There is one, since no more than MaxIdle spares fit.
 func (p *Pool) leastWanted(staying []*idleSession) *idleSession {
 	for _, s := range staying {
 		if s.isSpare() && !s.equal(p.lastNew) {
@@ -213,7 +211,7 @@ func (p *Pool) fill() {
 			return
 		}
 	}
-	for range spareCount - len(p.spares(l)) {
+	for range p.spareCount - len(p.spares(l)) {
 		p.add(l, "", func() (Session, error) { return l.Backend.Start(p.ctx, l.Spec) })
 	}
 }

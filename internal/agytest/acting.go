@@ -44,20 +44,32 @@ func (p *player) find(pattern string) string {
 }
 
 func (p *player) measure(paced bool) {
-	var items []struct{ ID, Item string }
+	var items []struct {
+		ID      string
+		Item    any
+		Content *string
+	}
 	must(0, json.Unmarshal([]byte(p.message[strings.LastIndex(p.message, "\n"):]), &items))
 	if paced {
 		time.Sleep(1600*time.Millisecond + time.Duration(len(items))*50*time.Millisecond)
 	}
 	var answers []string
 	for _, entry := range items {
-		switch isNew := !p.seen[entry.Item]; {
-		case entry.Item == "wrong" || entry.Item == "slow learner" && isNew:
-			answers = append(answers, fmt.Sprintf(`{"id":%q,"answer":"long"}`, entry.ID))
-		case entry.Item != "skipped" || !isNew:
-			answers = append(answers, fmt.Sprintf(`{"id":%q,"answer":%d}`, entry.ID, len(entry.Item)))
+		item := fmt.Sprint(entry.Item)
+		if row, isRow := entry.Item.(map[string]any); isRow {
+			item = fmt.Sprint(row["text"])
+		} else if entry.Content != nil {
+			item = *entry.Content
 		}
-		p.seen[entry.Item] = true
+		switch isNew := !p.seen[item]; {
+		case item == "crash":
+			os.Exit(9)
+		case item == "wrong" || item == "slow learner" && isNew:
+			answers = append(answers, fmt.Sprintf(`{"id":%q,"answer":"long"}`, entry.ID))
+		case item != "skipped" || !isNew:
+			answers = append(answers, fmt.Sprintf(`{"id":%q,"answer":%d}`, entry.ID, len(item)))
+		}
+		p.seen[item] = true
 	}
 	p.play(Finishes(`{"answers":[` + strings.Join(answers, ",") + `]}`))
 }

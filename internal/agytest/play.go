@@ -9,6 +9,7 @@ import (
 	"os/exec"
 	"os/signal"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -27,7 +28,11 @@ type player struct {
 	request json.RawMessage
 	// seen holds the items that it has been asked about.
 	seen map[string]bool
+	// ids are the matches of itemID in its first message.
+	ids [][]string
 }
+
+var itemID = regexp.MustCompile(`\{"id":"(\d+)","item"`)
 
 // Main runs the stand-in. It returns at the end of stdin.
 func Main() {
@@ -64,6 +69,9 @@ func Main() {
 		}
 		cues := next(script.Turns, Received, Says("ok"))
 		p.message = line.Message.Content
+		if p.ids == nil {
+			p.ids = itemID.FindAllStringSubmatch(p.message, -1)
+		}
 		here.note(Entry{Kind: Received, Message: p.message})
 		if !script.Verbatim {
 			p.perform(Cue{Step: raw(`{"state":"DONE","step_type":"user_input"}`)})
@@ -129,6 +137,9 @@ func (p *player) perform(cue Cue) {
 			p.step++
 		}
 	case cue.Result != nil:
+		for i, id := range slices.Backward(p.ids) {
+			cue.Result = bytes.ReplaceAll(cue.Result, fmt.Append(nil, "$ID", i+1), []byte(id[1]))
+		}
 		fmt.Printf("{\"event\":\"result\",\"result\":{%s,%s}\n", id, cue.Result[1:])
 	case cue.Reply != nil || cue.Refuse != nil || cue.Notify != "":
 		p.performAsCodex(cue)

@@ -30,6 +30,7 @@ type Script struct {
 
 // Cue is one action. The three events get the conversation id, and a step gets
 // its index, unless they bring their own. $CWD and $HOME stand for those directories.
+// In a result, $ID1 and so on stand for the ids of the items that the conversation began with.
 type Cue struct {
 	Init   json.RawMessage `json:"init,omitempty"`
 	Step   json.RawMessage `json:"step,omitempty"`

@@ -2,6 +2,8 @@ package answer
 
 import (
 	"cmp"
+	"context"
+	"strings"
 
 	"agy-bridge/internal/rawjson"
 
@@ -59,4 +61,43 @@ func (s *Schema) Entries(reply Reply) (entries []Entry, _ Verdict) {
 		entries = append(entries, entry)
 	}
 	return entries, verdict
+}
+
+// ValidateAll judges many values in one trip to a worker. lookUp returns what judges the claims of the value
+// at an index.
+func (s *Schema) ValidateAll(ctx context.Context, values []jsontext.Value, lookUp func(int) LookUp) []Verdict {
+	if len(values) == 0 {
+		return nil
+	}
+	outcomes := askWorker(ctx, job{Schema: s.Source, Value: rawjson.Array(values...), IsList: true}).Each
+	verdicts := make([]Verdict, len(values))
+	for i, value := range values {
+		// One value can spoil the trip for all, and a false claim can change its value's verdict.
+		if outcomes == nil || outcomes[i].Assumed != nil && len(lookUp(i)(ctx, outcomes[i].Assumed)) > 0 {
+			verdicts[i] = s.With(lookUp(i)).Validate(ctx, value)
+		} else {
+			verdicts[i] = Verdict{Value: value, Violations: outcomes[i].Violations, More: outcomes[i].More}
+		}
+	}
+	return verdicts
+}
+
+// Properties lists the names in the root's `properties`, in order. It follows a root that is only a reference.
+func (s *Schema) Properties() (names []string) {
+	const maxReferences = 8
+	schema := rawjson.Members(s.Source)
+	for range maxReferences {
+		reference := rawjson.Unquote(schema.Get("$ref"))
+		if schema.Get("properties") != nil || !strings.HasPrefix(reference, "#/") {
+			break
+		}
+		schema = rawjson.Members(s.Source)
+		for token := range Fragment(reference).Tokens() {
+			schema = rawjson.Members(schema.Get(token))
+		}
+	}
+	for _, property := range rawjson.Members(schema.Get("properties")) {
+		names = append(names, property.Name)
+	}
+	return names
 }

@@ -30,6 +30,8 @@ type job struct {
 	Schema, Value []byte
 	// Known has the claims that have been looked up, as in a ledger.
 	Known map[Claim]string
+	// IsList says that Value is an array of values, each to be judged alone.
+	IsList bool
 }
 
 // outcome is a worker's reply.
@@ -47,6 +49,8 @@ type outcome struct {
 	More       bool
 	// Assumed are the claims that were taken for true without being known.
 	Assumed []Claim
+	// Each has an outcome for each value of a list, unless the list as a whole could not be judged.
+	Each []outcome
 }
 
 // overrun is a panic that means a limit was reached. Any other is a bug.
@@ -118,8 +122,14 @@ func do(j job, compiled map[string]*validator) outcome {
 	}
 	cpu := baseTime + time.Duration(len(j.Value))*timePerByte +
 		time.Duration(v.size)*time.Duration(countValues(value))*timePerPair
-	return within(min(cpu, maxTime), baseMemory+2*(measure("/gc/heap/allocs:bytes")-before), func() outcome {
-		return v.validate(value, j.Known)
+	return within(min(cpu, maxTime), baseMemory+2*(measure("/gc/heap/allocs:bytes")-before), func() (o outcome) {
+		if !j.IsList {
+			return v.validate(value, j.Known)
+		}
+		for _, element := range value.([]any) {
+			o.Each = append(o.Each, v.validate(element, nil))
+		}
+		return o
 	})
 }
 

@@ -68,7 +68,13 @@ type Bridge struct {
 
 // New returns a bridge whose processes are all stopped at once when ctx ends. The caller must Close it.
 func New(ctx context.Context, config Config) *Bridge {
-	b := &Bridge{config: config, queues: runs.NewQueues(config.MaxConcurrent), pool: agent.NewPool(ctx, config.Idle)}
+	// A server leaves a slot for other calls, and an idle process for a follow-up. A command line has only its job.
+	partSlots, spares := max(1, config.MaxConcurrent-1), agent.MaxIdle-1
+	if config.ForUser {
+		partSlots, spares = config.MaxConcurrent, agent.MaxIdle
+	}
+	b := &Bridge{config: config, queues: runs.NewQueues(config.MaxConcurrent, partSlots)}
+	b.pool = agent.NewPool(ctx, config.Idle, spares)
 	b.openStore = sync.OnceValues(func() (*runs.Store, error) {
 		store, err := runs.Open(config.StateDir, config.KeepRuns)
 		if err != nil {

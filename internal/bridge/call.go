@@ -36,7 +36,7 @@ func (b *Bridge) Call(ctx context.Context, request Request, listener Listener) r
 	if err := ctx.Err(); err != nil {
 		return runs.Failure(err, request.ConversationID)
 	}
-	if request.RunID != "" && (request.Apply || request.Undo) {
+	if request.NamesRun() && (request.Apply || request.Undo) {
 		listener.Arrived()
 		report, err := b.Move(ctx, Move{RunID: request.RunID, Undo: request.Undo})
 		return runs.Moved(report.Changed, report.Warnings, err)
@@ -44,7 +44,7 @@ func (b *Bridge) Call(ctx context.Context, request Request, listener Listener) r
 	b.sweepIfDue()
 	waitCtx, cancel := withWait(ctx, request)
 	defer cancel()
-	if request.RunID != "" {
+	if request.NamesRun() {
 		listener.Arrived()
 		return b.collect(waitCtx, request, listener.Event)
 	}
@@ -112,7 +112,7 @@ func (b *Bridge) work(ctx context.Context, run *runs.Run, locks *runs.Locks, r R
 	runner := b.runner(p, run)
 	runner.Slot = locks.WaitForPartSlot
 	if r.hasItems() {
-		return askItems(ctx, p, run, runner, b.config.ItemsPerTurn)
+		return b.askItems(ctx, p, run, runner)
 	}
 	// These come before the run begins, so that a bad input or a missing sandbox is a refused call.
 	in, err := gatherInput(ctx, p, run)

@@ -39,6 +39,9 @@ func recoverRun(ctx context.Context, store *runs.Store, id string) (err error) {
 	switch {
 	case record.Result.Items != nil:
 		outcome.Items, stop = withGapsFilled(record.Result.Items, stop)
+	case s.Question != "":
+		stop = fault.From(stop).WithHint("answersFile has the answers so far, in no order. " +
+			"To ask only for what is missing, make the same call again with this `runId`.")
 	case s.Options.Isolate:
 		outcome, warnings = recoverCopy(ctx, store, claim, record)
 	case !s.Options.ReadOnly:

@@ -7,7 +7,6 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
-	"agy-bridge/internal/items"
 	"agy-bridge/internal/paths"
 	"agy-bridge/internal/review"
 	"agy-bridge/internal/runs"
@@ -39,6 +38,8 @@ type Request struct {
 	Diff string `json:"diff,omitzero" jsonschema:"maxLength=256"`
 	// Ask the prompt about each of up to 1,000 strings, read-only. Needs a schema, for one item's answer.
 	Items []string `json:"items,omitzero" jsonschema:"maxItems=1000"`
+	// In place of items: a file of any size, with an item in each line, or each row of a .csv or .tsv.
+	ItemsFile string `json:"itemsFile,omitzero"`
 
 	// A command, such as "go test ./...", that the bridge runs after the edits. SUCCESS then means that it passed.
 	Check string `json:"check,omitzero" jsonschema:"maxLength=8192"`
@@ -62,7 +63,7 @@ type Request struct {
 
 	// Return RUNNING if the run is still going after this many seconds; 0 returns at once. Default: wait until it ends.
 	Wait *float64 `json:"wait,omitzero" jsonschema:"minimum=0"`
-	// In place of prompt and cwd: collect this run. Goes only with wait, cancel, apply or undo.
+	// Collect this run: alone, or with wait, cancel, apply or undo. In a call with itemsFile: resume it.
 	RunID string `json:"runId,omitzero"`
 	// With runId: stop the run.
 	Cancel bool `json:"cancel,omitzero"`
@@ -75,11 +76,14 @@ type Request struct {
 	Input string `json:"-"`
 	// AllowEmpty has a review approve a change with nothing to show, as a commit hook must.
 	AllowEmpty bool `json:"-"`
-	// Stream takes the place of Items for the command line, which has any number of them.
-	Stream *items.Stream `json:"-"`
+	// Stream takes the place of ItemsFile for the command line.
+	Stream *Stream `json:"-"`
 }
 
-func (r Request) hasItems() bool { return r.Items != nil || r.Stream != nil }
+func (r Request) hasItems() bool { return r.Items != nil || r.ItemsFile != "" || r.Stream != nil }
+
+// NamesRun reports whether the request is about a run that there is, and starts none. A job that resumes one does.
+func (r Request) NamesRun() bool { return r.RunID != "" && r.ItemsFile == "" && r.Stream == nil }
 
 func (r Request) isReview() bool { return r.JSONSchemaFile == review.Schema && r.Diff != "" }
 
@@ -119,7 +123,7 @@ func (r Request) summary() runs.Summary {
 		Options: runs.Options{
 			Backend: r.Backend, Model: r.Model, Effort: r.Effort, Agent: r.Agent, Mode: r.Mode,
 			Cwd: r.Cwd, AddDirs: r.AddDirs, Diff: r.Diff, Items: len(r.Items), Timeout: r.timeout().Seconds(),
-			Check: r.Check, Protect: r.Protect, Files: r.Files,
+			Check: r.Check, Protect: r.Protect, Files: r.Files, ItemsFile: r.ItemsFile,
 			ReadOnly: isTrue(r.ReadOnly), Isolate: isTrue(r.Isolate), Sandbox: !isFalse(r.Sandbox),
 		},
 	}

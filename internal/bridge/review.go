@@ -97,11 +97,11 @@ func askParts(ctx context.Context, p *plan, in input, run *runs.Run, runner *tas
 func askPart(
 	ctx context.Context, p *plan, in input, part int, w *workspace.Workspace, run *runs.Run, runTask task.RunFunc,
 ) (review.Review, error) {
-	q, err := newQuestion(p, in, part, w, proof{})
-	if err != nil {
-		return review.Review{}, err
-	}
-	turns, err := runTask(ctx, q.task)
+	var q question
+	turns, err := runTask(ctx, func() (_ task.Task, err error) {
+		q, err = newQuestion(p, in, part, w, proof{})
+		return q.task, err
+	})
 	run.Warn(q.warnings(turns, err)...)
 	if err != nil {
 		return review.Review{}, err

@@ -82,11 +82,11 @@ func (c *Config) resolveDir(argument, dir string) (string, error) {
 func (r Request) checkArguments() error {
 	switch prompt := strings.TrimSpace(r.Prompt); {
 	case r.Cancel:
-		return fault.BadArgument("cancel", "needs `runId`")
+		return fault.BadArgument("cancel", "needs `runId`, and no other argument")
 	case r.Apply:
-		return fault.BadArgument("apply", "needs `runId`")
+		return fault.BadArgument("apply", "needs `runId`, and no other argument")
 	case r.Undo:
-		return fault.BadArgument("undo", "needs `runId`")
+		return fault.BadArgument("undo", "needs `runId`, and no other argument")
 	case prompt == "":
 		return fault.BadArgument("prompt", "is required")
 	case r.Mode == agent.PlanMode && strings.HasPrefix(prompt, "/"):
@@ -102,6 +102,8 @@ func (r Request) checkArguments() error {
 		return fault.BadArgument("jsonSchemaFile", "conflicts with `jsonSchema`")
 	case r.Check != "" && strings.TrimSpace(r.Check) == "" || strings.ContainsRune(r.Check, 0):
 		return fault.BadArgument("check", "is no command")
+	case r.Items != nil && r.ItemsFile != "":
+		return fault.BadArgument("itemsFile", "conflicts with `items`")
 	case r.Items != nil && len(r.Items) == 0:
 		return fault.BadArgument("items", "is empty")
 	case r.hasItems() && r.JSONSchema == nil && r.JSONSchemaFile == "":

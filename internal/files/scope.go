@@ -56,7 +56,7 @@ func (s Scope) Resolve(name string) (string, error) {
 	}
 	path := s.absolute(name)
 	resolved := paths.Resolve(path)
-	if s.topOf(resolved) == "" {
+	if s.TopOf(resolved) == "" {
 		return "", ErrOutside
 	}
 	back := agent.Relocation{From: s.Relocation.To, To: s.Relocation.From}
@@ -80,8 +80,8 @@ func (s Scope) absolute(name string) string {
 	return s.Dirs[0] + string(filepath.Separator) + name
 }
 
-// topOf returns the directory of the workspace that holds path, or "" if none does.
-func (s Scope) topOf(path string) string {
+// TopOf returns the directory of the workspace that holds path, or "" if none does.
+func (s Scope) TopOf(path string) string {
 	for _, dir := range s.Dirs {
 		if paths.Inside(dir, path) {
 			return dir
@@ -90,21 +90,39 @@ func (s Scope) topOf(path string) string {
 	return ""
 }
 
+// Locate returns the path, free of links, that a name leads to. There need be nothing there.
+func (s Scope) Locate(name string) string { return paths.Resolve(s.absolute(name)) }
+
+// IsFile reports whether a name leads to a regular file, wherever that is.
+func (s Scope) IsFile(name string) bool {
+	info, err := os.Stat(s.absolute(name))
+	return err == nil && info.Mode().IsRegular()
+}
+
+// Open opens a file of the workspace, by its path free of links.
+func (s Scope) Open(name string) (*os.File, error) {
+	path, err := s.Resolve(name)
+	if err != nil {
+		return nil, err
+	}
+	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() { // To open a pipe could block for ever.
+		return nil, ErrNoFile
+	}
+	file, err := os.Open(path)
+	if problem, ok := errors.AsType[*fs.PathError](err); ok {
+		return nil, fmt.Errorf("cannot be read: %w", problem.Err)
+	}
+	return file, err
+}
+
 // Read returns a file. Of a binary it reads only the start, and a text may have at most limit bytes.
 func (s Scope) Read(name string, limit int) (File, error) {
-	path, err := s.Resolve(name)
+	source, err := s.Open(name)
 	if err != nil {
 		return File{}, err
 	}
-	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() { // To open a pipe could block for ever.
-		return File{}, ErrNoFile
-	}
-	f := File{Path: path, Name: s.nameOf(name, path)}
-	source, err := os.Open(path)
-	if problem, ok := errors.AsType[*fs.PathError](err); ok {
-		return File{}, fmt.Errorf("cannot be read: %w", problem.Err)
-	}
 	defer source.Close()
+	f := File{Path: source.Name(), Name: s.nameOf(name, source.Name())}
 	content, err := text.ReadContent(source, 2*limit) // Half of it may be the CRs that go.
 	f.Text = strings.ReplaceAll(content, "\r\n", "\n")
 	switch {

@@ -62,7 +62,7 @@ func (found *Selection) addMatches(ctx context.Context, s Scope, set *pattern.Se
 		return fmt.Errorf("%q %w", include.Text, err)
 	}
 	matched, skipped := false, len(found.Skipped)
-	for path, err := range workspace.ListFiles(ctx, s.topOf(dir), dir) {
+	for path, err := range workspace.ListFiles(ctx, s.TopOf(dir), dir) {
 		if err != nil {
 			return fmt.Errorf("%q cannot be listed: %w", include.Text, err)
 		}

@@ -8,7 +8,6 @@ import (
 
 	"agy-bridge/internal/agent"
 	"agy-bridge/internal/fault"
-	"agy-bridge/internal/paths"
 	"agy-bridge/internal/task"
 	"agy-bridge/internal/text"
 )
@@ -101,5 +100,5 @@ func (s Scope) ReadPath(call agent.ToolCall) string {
 	if call.Kind != agent.Read || len(call.Paths) != 1 || call.Paths[0] != call.Target {
 		return ""
 	}
-	return paths.Resolve(s.absolute(call.Target))
+	return s.Locate(call.Target)
 }

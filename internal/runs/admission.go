@@ -23,17 +23,17 @@ const (
 // Queues are what one bridge's calls wait in.
 type Queues struct {
 	locks, slots queue
-	// partSlots has one less than slots, unless there is only one, so that large jobs leave room for other calls.
+	// partSlots are the slots that the parts of large jobs may take.
 	partSlots queue
 	waiting   atomic.Int32
 }
 
 const slotKey lockKey = "slot"
 
-// NewQueues returns the queues of a bridge that runs so many calls at once.
-func NewQueues(slots int) *Queues {
+// NewQueues returns the queues of a bridge that runs so many calls at once, of which partSlots may be parts.
+func NewQueues(slots, partSlots int) *Queues {
 	q := &Queues{}
-	q.locks.capacity, q.slots.capacity, q.partSlots.capacity = 1, slots, max(1, slots-1)
+	q.locks.capacity, q.slots.capacity, q.partSlots.capacity = 1, slots, partSlots
 	return q
 }
 

@@ -107,6 +107,12 @@ func (s *Store) ChangesDir(id string) string { return s.path(recordsDir, id+".ch
 // ChangesDir is Store.ChangesDir for this run.
 func (c *Claim) ChangesDir() string { return c.store.ChangesDir(c.ID) }
 
+// AnswersPath names the file of a run's answers to items, which lasts as long as its record.
+func (s *Store) AnswersPath(id string) string { return s.path(recordsDir, id+".answers.jsonl") }
+
+// AnswersPath is Store.AnswersPath for this run.
+func (c *Claim) AnswersPath() string { return c.store.AnswersPath(c.ID) }
+
 // BreachesDir names the folder of the protected files that the agent was told to put back, as they were
 // until then. They last as long as the run's record.
 func (c *Claim) BreachesDir() string { return c.store.breachesDir(c.ID) }
@@ -143,7 +149,10 @@ func (c *Claim) Conclude(record Record, o Outcome, err error, warnings []string)
 }
 
 // Discard removes the log of a call that never became a run, and so has no record to expire with.
-func (c *Claim) Discard() { _ = os.Remove(c.store.logPath(c.ID)) }
+func (c *Claim) Discard() {
+	_ = os.Remove(c.store.logPath(c.ID))
+	_ = os.Remove(c.AnswersPath())
+}
 
 // Release removes all that the run needed only while it was alive.
 func (c *Claim) Release() {

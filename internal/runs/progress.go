@@ -65,7 +65,7 @@ func (p *progress) add(e agent.Event) {
 // Activity returns what an event says that its run is doing now, if it says anything.
 func Activity(e agent.Event) (_ string, ok bool) {
 	switch {
-	case e.Kind == agent.Status:
+	case e.Kind == agent.Status || e.Kind == agent.Paused:
 		return text.Line(e.Text, maxStatusBytes), true
 	case e.Kind == agent.ToolStarted && e.Part == 0:
 		return text.Line(e.Tool.String(), maxStatusBytes), true

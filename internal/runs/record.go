@@ -51,6 +51,8 @@ type Summary struct {
 	// Copy names the folder of an isolated run's copy, and Root the repository that it is of.
 	Copy string `json:"copy,omitzero"`
 	Root string `json:"root,omitzero"`
+	// Question is the hash of a job's question, if the run stores its answers.
+	Question string `json:"question,omitzero"`
 	// Killed says that the run's process died, and that another completed its record.
 	Killed bool `json:"killed,omitzero"`
 }
@@ -70,27 +72,31 @@ func (s Summary) of(result Result) Summary {
 
 // Options are a call's arguments, less its prompt, schema and items.
 type Options struct {
-	Backend  string   `json:"backend"`
-	Cwd      string   `json:"cwd"`
-	AddDirs  []string `json:"addDirs,omitempty"`
-	Model    string   `json:"model,omitzero"`
-	Effort   string   `json:"effort,omitzero"`
-	Agent    string   `json:"agent,omitzero"`
-	Mode     string   `json:"mode,omitzero"`
-	ReadOnly bool     `json:"readOnly,omitzero"`
-	Isolate  bool     `json:"isolate,omitzero"`
-	Sandbox  bool     `json:"sandbox"`
-	Diff     string   `json:"diff,omitzero"`
-	Files    []string `json:"files,omitempty"`
-	Check    string   `json:"check,omitzero"`
-	Protect  []string `json:"protect,omitempty"`
-	Items    int      `json:"items,omitzero"`
-	Timeout  float64  `json:"timeout"`
+	Backend   string   `json:"backend"`
+	Cwd       string   `json:"cwd"`
+	AddDirs   []string `json:"addDirs,omitempty"`
+	Model     string   `json:"model,omitzero"`
+	Effort    string   `json:"effort,omitzero"`
+	Agent     string   `json:"agent,omitzero"`
+	Mode      string   `json:"mode,omitzero"`
+	ReadOnly  bool     `json:"readOnly,omitzero"`
+	Isolate   bool     `json:"isolate,omitzero"`
+	Sandbox   bool     `json:"sandbox"`
+	Diff      string   `json:"diff,omitzero"`
+	Files     []string `json:"files,omitempty"`
+	Check     string   `json:"check,omitzero"`
+	Protect   []string `json:"protect,omitempty"`
+	Items     int      `json:"items,omitzero"`
+	ItemsFile string   `json:"itemsFile,omitzero"`
+	Timeout   float64  `json:"timeout"`
 }
 
 // An id starts with its time, so the newest sorts last. The pattern keeps a
 // caller's id from naming any other file.
 var idPattern = regexp.MustCompile(`^run-[a-z0-9-]{1,60}$`)
+
+// IsID reports whether a word has the form of a run's id.
+func IsID(word string) bool { return idPattern.MatchString(word) }
 
 func (s *Store) recordPath(id string) string { return s.path(recordsDir, id+".json") }
 

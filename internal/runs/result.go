@@ -39,6 +39,8 @@ type Result struct {
 	Check *Check `json:"check,omitzero"`
 	// An answer or an error for each item, in order. Good answers stay on ERROR.
 	Items []Item `json:"items,omitempty"`
+	// With itemsFile: the path of a file with a line of JSON for each item, in order.
+	AnswersFile string `json:"answersFile,omitzero"`
 	// Tokens for this call alone, repairs included. Null when unknown.
 	Usage *agent.Usage `json:"usage" jsonschema:"nullable"`
 	// This call's wall time.

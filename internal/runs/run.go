@@ -114,19 +114,11 @@ func (r *Run) ShowPathsAs(show func(path string) string) {
 	r.showPath = show
 }
 
-// KeepItems stores the outcomes so far of the items from index first on, so that they outlive
-// this process. It returns how many of all the items have one.
-func (r *Run) KeepItems(first int, items []Item) (settled int) {
+// KeepItem stores the outcome of the item at an index, so that it outlives this process.
+func (r *Run) KeepItem(index int, item Item) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	copy(r.items[first:], items)
-	r.unsaved = true
-	for _, item := range r.items {
-		if !item.IsOpen() {
-			settled++
-		}
-	}
-	return settled
+	r.items[index], r.unsaved = item, true
 }
 
 // keepRecord lets other processes see the run's progress, and cancel it.
@@ -156,9 +148,12 @@ func (r *Run) saveProgress() {
 	_ = r.save(r.summary, result)
 }
 
-// stamp gives a result the run's id, its log and its time so far.
+// stamp gives a result the run's id, its files and its time so far.
 func (r *Run) stamp(result Result) Result {
 	result.RunID, result.Log, result.DurationSeconds = r.ID, r.log.path(), secondsSince(r.summary.Started)
+	if r.summary.Question != "" {
+		result.AnswersFile = r.AnswersPath()
+	}
 	return result
 }
 

@@ -101,6 +101,7 @@ func (s *Store) expire(folder, name string) error {
 		}
 	}
 	return errors.Join(os.RemoveAll(s.patchPath(name)), os.RemoveAll(s.ChangesDir(name)),
+		os.RemoveAll(s.AnswersPath(name)),
 		os.RemoveAll(s.breachesDir(name)), os.RemoveAll(s.logPath(name)), os.RemoveAll(s.recordPath(name)))
 }
 

@@ -65,7 +65,7 @@ func parseRequest(source []byte) (bridge.Request, error) {
 	if semantic, ok := errors.AsType[*json.SemanticError](json.Unmarshal(normal, &request)); ok {
 		return bridge.Request{}, fault.BadArgument(semantic.JSONPointer.LastToken(), "is out of range")
 	}
-	if request.RunID != "" {
+	if request.NamesRun() {
 		return request, onlyCollects(request, arguments)
 	}
 	return request, nil

@@ -2,8 +2,11 @@ package task
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"iter"
 	"slices"
+	"time"
 
 	"agy-bridge/internal/agent"
 	"agy-bridge/internal/fault"
@@ -12,10 +15,12 @@ import (
 // A Part is one piece of a large job. It runs its tasks through run, one at a time.
 type Part[T any] func(ctx context.Context, run RunFunc) (T, error)
 
-// RunFunc is Runner.Run for a part. Once the job has stopped, it fails at once with a *Stop.
-type RunFunc func(context.Context, Task) ([]agent.Turn, error)
+// RunFunc is Runner.Run for a part. While the agent is unavailable it waits, and then tries again with
+// a new task, so a task must be safe to repeat. Once the job has stopped, it fails at once with a *Stop.
+type RunFunc func(_ context.Context, newTask func() (Task, error)) ([]agent.Turn, error)
 
 // A Stop is an error that would fail every other part in the same way, and so ends the job.
+// A part may return one of its own.
 type Stop struct{ Err error }
 
 func (s *Stop) Error() string { return s.Err.Error() }
@@ -54,6 +59,9 @@ func Map[T any](ctx context.Context, r *Runner, parts iter.Seq[Part[T]]) iter.Se
 					defer release()
 					defer fault.Recover(&o.err)
 					o.value, o.err = part(ctx, run)
+					if stop, ok := errors.AsType[*Stop](o.err); ok {
+						m.stop(stop.Err)
+					}
 				}()
 			}
 		}()
@@ -76,6 +84,7 @@ type mapper struct {
 	// going ends when no further task may start, and its cause says why. Tasks that have started go on.
 	going context.Context
 	stop  context.CancelCauseFunc
+	pacer pacer
 }
 
 // slot waits for a slot, unless the job has stopped and so will start no agent.
@@ -98,18 +107,43 @@ func (m *mapper) runFunc(number int) RunFunc {
 		e.Part = number
 		m.runner.Emit(e)
 	}
-	return func(ctx context.Context, t Task) ([]agent.Turn, error) {
-		if m.going.Err() != nil {
-			return nil, &Stop{context.Cause(m.going)}
+	return func(ctx context.Context, newTask func() (Task, error)) ([]agent.Turn, error) {
+		for tries := 1; ; tries++ {
+			round, err := m.pacer.await(m.going)
+			if err != nil {
+				return nil, &Stop{err}
+			}
+			t, err := newTask()
+			if err != nil {
+				return nil, err
+			}
+			t.SingleUse = true // Nobody learns a part's conversation, so no follow-up can come.
+			turns, err := r.Run(ctx, t)
+			if slices.ContainsFunc(turns, func(turn agent.Turn) bool { return turn.Err == nil }) {
+				m.pacer.answered()
+			}
+			switch isUnavailable := fault.CodeOf(err) == fault.Unavailable; {
+			case err == nil || isUnavailable && tries == maxTries:
+				return turns, err
+			case isUnavailable && m.pause(round, fault.From(err)):
+			case isUnavailable || ctx.Err() != nil || failsEveryPart(turns, err):
+				m.stop(err)
+				return turns, &Stop{err}
+			default:
+				return turns, err
+			}
 		}
-		t.SingleUse = true // Nobody learns a part's conversation, so no follow-up can come.
-		turns, err := r.Run(ctx, t)
-		if err != nil && (ctx.Err() != nil || failsEveryPart(turns, err)) {
-			m.stop(err)
-			return turns, &Stop{err}
-		}
-		return turns, err
 	}
+}
+
+// pause holds the job back after a try of this round found the agent unavailable, or reports that it should stop.
+func (m *mapper) pause(round int, cause *fault.Error) (goesOn bool) {
+	pause, goesOn := m.pacer.missed(round, time.Duration(cause.RetryAfterSeconds)*time.Second)
+	if goesOn {
+		m.runner.Emit(agent.Event{Kind: agent.Paused,
+			Text: fmt.Sprintf("waiting %s for a rate limit or an outage: %s", pause.Round(time.Second), cause.Message)})
+	}
+	return goesOn
 }
 
 // failsEveryPart reports whether an error comes from the agent's set-up or account, and not from one task.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -104,7 +105,7 @@ func TestNothingIsSentIfPrepareFails(t *testing.T) {
 func partsSaying(texts ...string) (parts []Part[int]) {
 	for _, text := range texts {
 		parts = append(parts, func(ctx context.Context, run RunFunc) (int, error) {
-			turns, err := run(ctx, Task{Message: agent.Message{Text: text}})
+			turns, err := run(ctx, func() (Task, error) { return Task{Message: agent.Message{Text: text}}, nil })
 			return len(turns), err
 		})
 	}
@@ -162,5 +163,40 @@ func TestNoTaskFollowsInputThatMayBeLost(t *testing.T) {
 		_, err := r.Run(t.Context(), Task{Spec: agent.Spec{Timeout: time.Minute}, Lead: []agent.Message{{}}})
 		require.Error(t, err, name)
 		assert.Equal(t, 1, asked, name)
+	}
+}
+
+func TestMapWaitsWhileTheAgentIsUnavailable(t *testing.T) {
+	for name, c := range map[string]struct {
+		// The agent is unavailable for outage, and asks for the wait named.
+		outage, named time.Duration
+		// tries are the seconds at which the three slots sent messages.
+		tries []int
+		code  fault.Code
+	}{
+		"the wait that it names": {5 * time.Second, 10 * time.Second, []int{0, 11, 12}, ""},
+		"a growing wait":         {10 * time.Second, 0, []int{0, 3, 8, 17, 18}, ""},
+		"four tries":             {time.Hour, 0, []int{0, 3, 8, 17}, fault.Unavailable},
+		"too long a wait":        {time.Hour, time.Hour, []int{0}, fault.Unavailable},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			var mu sync.Mutex
+			var tries []int
+			start := time.Now()
+			r := newRunner(&session{ask: func(agent.Message, time.Duration) (turn agent.Turn) {
+				mu.Lock()
+				tries = append(tries, int(time.Since(start).Seconds()))
+				mu.Unlock()
+				if time.Since(start) < c.outage {
+					turn.Err = &fault.Error{Code: fault.Unavailable, RetryAfterSeconds: int(c.named.Seconds())}
+				}
+				time.Sleep(time.Second)
+				return turn
+			}})
+			for _, err := range Map(t.Context(), r, slices.Values(partsSaying("", "", "", ""))) {
+				assert.Equal(t, c.code, fault.CodeOf(err), name)
+			}
+			assert.Equal(t, c.tries, slices.Compact(tries), name)
+		})
 	}
 }

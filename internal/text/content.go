@@ -15,11 +15,16 @@ import (
 // isText reports whether a file's content is text: UTF-16 with a byte order mark, free of NULs, or
 // valid UTF-8 with at most a tenth NULs. So one stray NUL cannot make source code pass for a binary.
 func isText(content []byte) bool {
-	if bytes.HasPrefix(content, []byte{0xff, 0xfe}) || bytes.HasPrefix(content, []byte{0xfe, 0xff}) {
+	if hasWideBOM(content) {
 		return true
 	}
 	nuls := bytes.Count(content, []byte{0})
 	return nuls == 0 || 10*nuls <= len(content) && utf8.Valid(content)
+}
+
+// hasWideBOM reports whether content starts with UTF-16's byte order mark.
+func hasWideBOM(content []byte) bool {
+	return bytes.HasPrefix(content, []byte{0xff, 0xfe}) || bytes.HasPrefix(content, []byte{0xfe, 0xff})
 }
 
 // HeadBytes is how much of a large file tells whether it is text.

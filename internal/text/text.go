@@ -3,6 +3,7 @@
 package text
 
 import (
+	"bufio"
 	"bytes"
 	"errors"
 	"fmt"
@@ -14,6 +15,7 @@ import (
 	"unicode"
 	"unicode/utf8"
 
+	xencoding "golang.org/x/text/encoding"
 	encoding "golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 )
@@ -22,21 +24,52 @@ import (
 var (
 	ErrTooLong  = errors.New("too long")
 	ErrEncoding = errors.New("not UTF-8; save it as UTF-8, or as UTF-16 with a byte order mark")
+	errNUL      = errors.New("a NUL byte; remove that, or if the file is UTF-16 save it with a byte order mark")
 )
 
 // Read returns all of r as UTF-8, following a byte order mark if there is one.
 // It fails with ErrTooLong as soon as the text passes limit bytes.
 func Read(r io.Reader, limit int) ([]byte, error) {
-	decoded := transform.NewReader(r, encoding.BOMOverride(transform.Nop))
-	data, err := io.ReadAll(io.LimitReader(decoded, int64(limit)+1))
+	decoded, _ := DecodeStrictly(r)
+	return readAll(decoded, limit)
+}
+
+func readAll(r io.Reader, limit int) ([]byte, error) {
+	data, err := io.ReadAll(io.LimitReader(r, int64(limit)+1))
 	if len(data) > limit {
 		return nil, fmt.Errorf("%w: over %d bytes", ErrTooLong, limit)
 	}
-	if !utf8.Valid(data) && err == nil {
-		valid := len(data) - len(bytes.TrimLeftFunc(data, func(r rune) bool { return r != utf8.RuneError }))
-		return nil, fmt.Errorf("line %d is %w", bytes.Count(data[:valid], []byte("\n"))+1, ErrEncoding)
-	}
 	return data, err
+}
+
+// DecodeStrictly reads r as UTF-8, or as a byte order mark says, and reports whether there is one. The reader
+// fails at a stray byte, with ErrEncoding, or at a NUL. Its error names the line.
+func DecodeStrictly(r io.Reader) (_ io.Reader, hasBOM bool) {
+	buffered := bufio.NewReader(r)
+	start, _ := buffered.Peek(3) // An error comes again with the first read.
+	hasBOM = hasWideBOM(start) || len(TrimBOM(start)) < len(start)
+	return transform.NewReader(buffered, transform.Chain(encoding.BOMOverride(transform.Nop), &validator{})), hasBOM
+}
+
+// validator is a transformer that lets only text through.
+type validator struct {
+	transform.NopResetter
+	lines int
+}
+
+func (v *validator) Transform(dst, src []byte, atEOF bool) (nDst, nSrc int, err error) {
+	_, n, err := xencoding.UTF8Validator.Transform(dst, src, atEOF)
+	if nul := bytes.IndexByte(src[:n], 0); nul >= 0 { // UTF-16 that lacks its mark is valid UTF-8 otherwise.
+		n, err = nul, errNUL
+	}
+	v.lines += bytes.Count(src[:n], []byte("\n"))
+	if errors.Is(err, errNUL) {
+		err = fmt.Errorf("line %d has %w", v.lines+1, err)
+	}
+	if errors.Is(err, xencoding.ErrInvalidUTF8) {
+		err = fmt.Errorf("line %d is %w", v.lines+1, ErrEncoding)
+	}
+	return n, n, err
 }
 
 // Decode reads r as text, following a byte order mark and replacing stray bytes.
@@ -136,4 +169,10 @@ func TrimBOM(data []byte) []byte { return bytes.TrimPrefix(data, []byte("\ufeff"
 // Paragraphs joins the parts that are not empty, with a blank line between them.
 func Paragraphs(parts ...string) string {
 	return strings.Join(slices.DeleteFunc(slices.Clone(parts), func(part string) bool { return part == "" }), "\n\n")
+}
+
+// ReadPiped is Read for piped input, in which it replaces stray bytes as Decode does.
+func ReadPiped(r io.Reader, limit int) (string, error) {
+	data, err := readAll(Decode(r), limit)
+	return string(data), err
 }

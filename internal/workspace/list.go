@@ -16,14 +16,23 @@ import (
 // top, a directory of the workspace. Nested repositories have their own rules. It ends after an error.
 func ListFiles(ctx context.Context, top, dir string) iter.Seq2[string, error] {
 	return func(yield func(string, error) bool) {
-		// If git refuses a repository, it must get to say so, or its ignored files would be listed.
-		_, err := Find(ctx, top)
-		_, gitFailed := errors.AsType[*exec.ExitError](err)
-		root := paths.GitRoot(dir)
-		isTracked := isRepository(root) && (err == nil || gitFailed || errors.Is(err, exec.ErrNotFound) ||
-			paths.Inside(top, root))
-		listFiles(ctx, dir, isTracked, yield)
+		listFiles(ctx, dir, isUnderGit(ctx, top, paths.GitRoot(dir)), yield)
 	}
+}
+
+// isUnderGit reports whether the rules of a repository at root count in top, a directory of the workspace.
+// They do not if it ignores all of top, or holds the home directory.
+func isUnderGit(ctx context.Context, top, root string) bool {
+	if !isRepository(root) {
+		return false
+	}
+	if paths.Inside(top, root) {
+		return true
+	}
+	// If git refuses the repository, it must get to say so, or its ignored files would be shown.
+	_, err := Find(ctx, top)
+	_, gitFailed := errors.AsType[*exec.ExitError](err)
+	return err == nil || gitFailed || errors.Is(err, exec.ErrNotFound)
 }
 
 func listFiles(ctx context.Context, dir string, isTracked bool, yield func(string, error) bool) (goOn bool) {
