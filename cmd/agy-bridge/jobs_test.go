@@ -34,11 +34,46 @@ func TestAnItemBringsItsFile(t *testing.T) {
 	first := m.each(w, names)
 	assert.Equal(t, []string{"a.txt=9", "sub=3", "no=not_allowed", "x.env=tools_failed", "large=invalid_argument", "seen.=8", "other=tools_failed", "../o=4", ".git/=tools_failed"}, linesOf(t, first.stdout))
 	assert.NotRegexp(t, `hush|\[core\]`, messages(w))
+	assert.Contains(t, first.stderr, `such as "../o" is only text`)
+	assert.Contains(t, m.each(w, "", "--input=no").stderr, "not_allowed")
 
 	before := len(messages(w))
 	m.write(inside(w, "a.txt"), "changed")
 	assert.Equal(t, []string{"a.txt=7", "sub=3", "seen.=8"}, linesOf(t, m.each(w, "a.txt\nsub\nseen.png\n", "--resume=last").stdout))
-	assert.Equal(t, [][]string{{"a.txt"}}, asked(t, w)[before:])
+	m.write(inside(w, "seen.png"), png+"changed")
+	m.each(w, "seen.png\n../o\n", "--resume=last") // The last run lacked the second, but still knows of it.
+	assert.Equal(t, [][]string{{"a.txt"}, {"seen.png"}}, asked(t, w)[before:])
+}
+
+func TestWhichFilesItemsBring(t *testing.T) {
+	m := newMachine(t)
+	w := m.repository(measures)
+	for _, name := range []string{"café", "inner/a", "old.env/key", "[a].txt"} {
+		m.write(inside(w, name), "1234567")
+	}
+	m.write(inside(w, ".git/info/exclude"), `\[a].txt`)
+	m.git(w, "init", "-q", "inner")
+	m.git(w, "init", "-q", "old.env")
+	done := m.each(w, `"caf\303\251"`+"\ninner/a\nold.env/key\n[a].txt\na.txt\x00sub\n", "--max-repairs=0")
+	assert.Equal(t, []string{`"caf\=7`, "inner=7", "old.e=tools_failed", "[a].t=tools_failed", "a.txt=invalid_argument"}, linesOf(t, done.stdout))
+	assert.Equal(t, 2, m.run(w, "", "run", "go", "--files=old.env").status)
+
+	m.write(inside(w, ".git/config"), "[broken")
+	assert.Equal(t, []string{"old.e=tools_failed"}, linesOf(t, m.each(w, "old.env/key").stdout))
+}
+
+func TestAResumeGetsPastWhatFailedBefore(t *testing.T) {
+	m := newMachine(t)
+	w := m.playing(measures)
+	input := strings.Repeat("a\ncrash\n", 12)
+	m.each(w, "a")
+	m.run(w, "a", "each", "Another question", "--schema", length)
+	assert.Contains(t, linesOf(t, m.each(w, input+"new", "--resume=last", "--max-concurrent=1").stdout), "new=3")
+
+	before := len(messages(w))
+	require.NoError(t, w.Save(agytest.Turns(append(make([][]agytest.Cue, before), rateLimit, rateLimit, measures)...)))
+	assert.Zero(t, m.each(w, "a\nx\ny\n", "--resume=last").status)
+	assert.Equal(t, [][]string{{"x", "y"}, {"x", "y"}, {"x"}, {"y"}}, asked(t, w)[before:])
 }
 
 func TestAQuoteComesFromItsOwnItem(t *testing.T) {
@@ -150,7 +185,7 @@ func TestAKillLosesNoAnswer(t *testing.T) {
 	w := m.playing(measures, agytest.Holds(), agytest.Holds(), measures)
 	m.write(inside(w, "items"), "a\nbb\n")
 	job := in(w, args{"itemsFile": "items", "jsonSchema": length, "wait": 0})
-	for holds := range 2 { // The second run dies before it has reached the item that the first had answered.
+	for holds := range 2 { // The second run has no use for the item that the first had answered.
 		c := m.serve("--max-concurrent=1", "--items-per-turn=1")
 		job["runId"] = c.call(job).RunID
 		eventually(t, "agy never got to its hold", func() bool { return len(w.Journal(agytest.Held)) > holds })
@@ -158,9 +193,9 @@ func TestAKillLosesNoAnswer(t *testing.T) {
 			c.call(job).fails(fault.Busy)
 		}
 		require.NoError(t, c.process.Kill())
+		assert.Len(t, linesOf(t, readFile(t, m.serve().call(args{"runId": job["runId"]}).AnswersFile)), 1-holds)
 		m.write(inside(w, "items"), "bb\n")
 	}
-	assert.Equal(t, []string{"a=1"}, linesOf(t, readFile(t, m.serve().call(args{"runId": job["runId"]}).AnswersFile)))
 	assert.Equal(t, []string{"a=1", "bb=2"}, linesOf(t, m.each(w, "a\nbb\n", "--resume=last").stdout))
 	assert.Equal(t, [][]string{{"bb"}}, asked(t, w)[3:])
 }

@@ -1,12 +1,10 @@
 package bridge
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"io"
 	"io/fs"
-	"os"
 	"path/filepath"
 	"time"
 
@@ -25,17 +23,23 @@ func (b *Bridge) openAnswers(ctx context.Context, r Request, job *items.Job, run
 		earlier = r.Stream.Earlier
 	}
 	if r.RunID != "" {
-		file, err := b.answersOf(ctx, r.RunID, job.Question)
+		id, err := b.findResumed(ctx, r.RunID, job.Question)
 		if err != nil {
 			return err
 		}
-		defer file.Close()
-		earlier = file
+		stored, err := items.OpenStored(storePaths(b.store(), id))
+		if errors.Is(err, fs.ErrNotExist) {
+			return fault.New(fault.InvalidArgument, "the run %s stored no answers", id).
+				WithHint("Only a run with a file of items, or one of `agy-bridge each`, can be resumed.")
+		}
+		if err != nil {
+			return err
+		}
+		defer stored.Close()
+		earlier = stored
 	}
 
-	if err = os.MkdirAll(run.Scratch(), 0o700); err == nil {
-		job.Store, err = items.CreateStore(run.AnswersPath(), filepath.Join(run.Scratch(), "answers"))
-	}
+	job.Store, err = items.CreateStore(storePaths(b.store(), run.ID), filepath.Join(run.Scratch(), "answers"))
 	switch {
 	case err != nil && r.Stream != nil && earlier == nil: // The command line has its output all the same.
 		run.Warn(fault.From(cannotStore(err)).Message)
@@ -46,7 +50,10 @@ func (b *Bridge) openAnswers(ctx context.Context, r Request, job *items.Job, run
 		found, err := job.Resume(ctx, earlier)
 		if err != nil {
 			_ = job.Store.Close(false) // The first error is the one to tell.
-			return cmp.Or(ctx.Err(), error(fault.New(fault.InvalidArgument, "cannot resume: %v", err)))
+			if ctx.Err() != nil {
+				return ctx.Err()
+			}
+			return fault.New(fault.InvalidArgument, "cannot resume: %v", err)
 		}
 		if found == 0 {
 			run.Warn("what is resumed holds no JSON line that answers this prompt and schema, so every item is asked")
@@ -57,30 +64,26 @@ func (b *Bridge) openAnswers(ctx context.Context, r Request, job *items.Job, run
 	return nil
 }
 
-// answersOf opens the answers of a run that has ended.
-func (b *Bridge) answersOf(ctx context.Context, id, question string) (*os.File, error) {
+func storePaths(store *runs.Store, id string) items.StorePaths {
+	return items.StorePaths{Answers: store.AnswersPath(id), Inherited: store.InheritedPath(id)}
+}
+
+// findResumed returns the id of the run that a job is to resume, which must have ended.
+func (b *Bridge) findResumed(ctx context.Context, id, question string) (string, error) {
 	if id == LastRun && b.config.ForUser {
 		for s, err := range b.Runs() {
 			if err == nil && s.Question == question {
-				return b.answersOf(ctx, s.ID, question)
+				return b.findResumed(ctx, s.ID, question)
 			}
 		}
-		return nil, fault.New(fault.InvalidArgument, "no run on record has this prompt, schema and model").
+		return "", fault.New(fault.InvalidArgument, "no run on record has this prompt, schema and model").
 			WithHint("Ask just as before, or leave out --resume.")
 	}
 	s, err := b.Summary(id)
-	if err != nil {
-		return nil, err
+	if err == nil && s.Status == runs.Running && b.isAtWork(ctx, id) {
+		err = fault.New(fault.Busy, "the run %s has not ended", id).WithHint("Wait for it, or cancel it.")
 	}
-	if s.Status == runs.Running && b.isAtWork(ctx, id) {
-		return nil, fault.New(fault.Busy, "the run %s has not ended", id).WithHint("Wait for it, or cancel it.")
-	}
-	file, err := os.Open(b.store().AnswersPath(id))
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, fault.New(fault.InvalidArgument, "the run %s stored no answers", id).
-			WithHint("Only a run with a file of items, or one of `agy-bridge each`, can be resumed.")
-	}
-	return file, err
+	return id, err
 }
 
 // isAtWork tells a run that is going on from one that a sweep is just recovering, which takes a moment.

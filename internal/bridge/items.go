@@ -1,7 +1,6 @@
 package bridge
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -35,9 +34,11 @@ type Stream struct {
 // askItems is the job of a call with items.
 func (b *Bridge) askItems(ctx context.Context, p *plan, run *runs.Run, runner *task.Runner) (runs.Outcome, error) {
 	job := items.NewJob(p.request.Prompt, p.spec, p.backend.Traits(), p.scope(), b.config.ItemsPerTurn)
+	job.Warn = run.Warn
 	if p.request.Items != nil {
 		return askList(ctx, job, p.request.Items, run, runner)
 	}
+	_ = os.MkdirAll(run.Scratch(), 0o700) // Whatever needs it will say why it is missing.
 	source, closeSource, err := openSource(ctx, p, run)
 	if err != nil {
 		return runs.Outcome{}, err
@@ -96,14 +97,14 @@ func askSource(
 	job.Settled = countItems(source.Total, run, runner)
 	stream := p.request.Stream
 	if stream == nil {
-		return job.Run(ctx, context.WithoutCancel(ctx), runner, source, job.Store.Write)
+		return job.Run(ctx, context.WithoutCancel(ctx), runner, source, job.Store.WriteInOrder)
 	}
 	run.Begin("reading the items") // A pipe may take its time.
 	if err := stream.Begin(ctx, source, p.spec.Schema.Properties()); err != nil {
 		return items.Counts{}, err
 	}
 	return job.Run(ctx, ctx, runner, source, func(lines []items.Line) error {
-		_ = job.Store.Write(lines) // The output matters more than our copy of it, whose failure gets a warning.
+		_ = job.Store.WriteInOrder(lines) // The output matters more than our copy of it, whose failure gets a warning.
 		return stream.Write(ctx, lines)
 	})
 }
@@ -140,11 +141,11 @@ func countItems(total int, run *runs.Run, runner *task.Runner) func([]items.Line
 // openSource checks all of a file of items, or else takes the command line's pipe.
 func openSource(ctx context.Context, p *plan, run *runs.Run) (_ *items.Source, release func(), _ error) {
 	s, name := p.request.Stream, p.request.ItemsFile
+	onTable := func() {
+		run.Warn("the lines look like a table's, but each is one item; for rows, give `itemsFile` a .csv or .tsv file")
+	}
 	if s != nil && s.Path == "" {
-		return items.FromPipe(s.Input, func() {
-			run.Warn("the lines look like a table's, but each is one item; to ask about rows, " +
-				"name the file with --input")
-		}), func() {}, nil
+		return items.FromPipe(s.Input, onTable), func() {}, nil
 	}
 	var input io.Reader
 	if s == nil {
@@ -158,19 +159,19 @@ func openSource(ctx context.Context, p *plan, run *runs.Run) (_ *items.Source, r
 		return nil, nil, itemsFileError(name, files.ErrDenied)
 	}
 
-	if err := os.MkdirAll(run.Scratch(), 0o700); err != nil {
-		return nil, nil, cannotStore(err)
-	}
 	spool, err := os.Create(filepath.Join(run.Scratch(), "items"))
 	if err != nil {
 		return nil, nil, cannotStore(err)
 	}
 	release = func() { _ = spool.Close() }
-	source, err := items.FromFile(ctx, input, name, spool)
+	source, err := items.FromFile(ctx, input, name, spool, onTable)
 	if err != nil {
 		release()
-		return nil, nil, cmp.Or(ctx.Err(), error(fault.BadArgument("itemsFile", "%q: %v", name, err).
-			WithHint("Correct the file. Nothing was asked.")))
+		if ctx.Err() != nil {
+			return nil, nil, ctx.Err()
+		}
+		return nil, nil, fault.BadArgument("itemsFile", "%q: %v", name, err).
+			WithHint("Correct the file. Nothing was asked.")
 	}
 	if source.Total == 0 {
 		run.Warn("the table has no rows")

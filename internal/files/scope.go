@@ -51,12 +51,8 @@ type File struct {
 
 // Resolve returns the path, free of links, of a file or folder in the workspace.
 func (s Scope) Resolve(name string) (string, error) {
-	if name == "" {
-		return "", ErrMissing
-	}
-	path := s.absolute(name)
-	resolved := paths.Resolve(path)
-	if s.TopOf(resolved) == "" {
+	path, resolved := s.absolute(name), s.Locate(name)
+	if resolved == "" || s.TopOf(resolved) == "" {
 		return "", ErrOutside
 	}
 	back := agent.Relocation{From: s.Relocation.To, To: s.Relocation.From}
@@ -91,10 +87,27 @@ func (s Scope) TopOf(path string) string {
 }
 
 // Locate returns the path, free of links, that a name leads to. There need be nothing there.
-func (s Scope) Locate(name string) string { return paths.Resolve(s.absolute(name)) }
+// It is empty for a name that must not be looked at.
+func (s Scope) Locate(name string) string {
+	if !s.mayLookAt(name) {
+		return ""
+	}
+	return paths.Resolve(s.absolute(name))
+}
+
+// mayLookAt is false for no name, and for one on another volume, which on Windows may be another machine.
+func (s Scope) mayLookAt(name string) bool {
+	volume := filepath.VolumeName(name)
+	return name != "" && (volume == "" || slices.ContainsFunc(s.Dirs, func(dir string) bool {
+		return strings.EqualFold(filepath.VolumeName(dir), volume)
+	}))
+}
 
 // IsFile reports whether a name leads to a regular file, wherever that is.
 func (s Scope) IsFile(name string) bool {
+	if !s.mayLookAt(name) {
+		return false
+	}
 	info, err := os.Stat(s.absolute(name))
 	return err == nil && info.Mode().IsRegular()
 }

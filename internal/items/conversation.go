@@ -102,7 +102,7 @@ func (c *conversation) withoutFailedItemReads(tools []agent.ToolCall) []agent.To
 	return slices.DeleteFunc(slices.Clone(tools), func(call agent.ToolCall) bool {
 		path := c.job.scope.ReadPath(call)
 		return call.DidNotWork() && path != "" &&
-			slices.ContainsFunc(c.asked, func(e *entry) bool { return c.job.scope.Locate(e.name()) == path })
+			slices.ContainsFunc(c.asked, func(e *entry) bool { return c.job.scope.Locate(e.name) == path })
 	})
 }
 
@@ -143,7 +143,7 @@ func (c *conversation) judge(
 	for i, e := range open {
 		var read agent.ToolCall
 		if len(reads) > 0 {
-			read = reads[c.job.scope.Locate(e.name())]
+			read = reads[c.job.scope.Locate(e.name)]
 		}
 		switch own := byID[c.ids[e]]; {
 		case read.DidNotWork():

@@ -5,7 +5,9 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
+	"fmt"
 	"io"
+	"strconv"
 	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -15,12 +17,15 @@ import (
 	"agy-bridge/internal/fault"
 	"agy-bridge/internal/files"
 	"agy-bridge/internal/rawjson"
+	"agy-bridge/internal/text"
 	"agy-bridge/internal/workspace"
 )
 
 // entry is a line while the job works on it.
 type entry struct {
 	Line
+	// name is the item as a path, and is empty for one that cannot be that.
+	name string
 	// content is the text of the file that the item names, as JSON. It is nil if none is sent.
 	content jsontext.Value
 	// mustOpen says that the item names a file that is not sent, so that its answer counts only if the agent read it.
@@ -44,16 +49,30 @@ func (e *entry) size() int {
 	return len(`{"id":"12345","item":,"content":,"open":true},`) + len(e.Item) + len(e.content)
 }
 
-// name is the item as a path, which is empty for a row.
-func (e *entry) name() string { return rawjson.Unquote(e.Item) }
+// nameIn returns the path that an item would be, or "".
+func nameIn(item jsontext.Value) string {
+	const maxPathBytes = 4096
+	name := rawjson.Unquote(item)
+	if len(name) > maxPathBytes {
+		return ""
+	}
+	// git lists a name with unusual characters in quotes, with Go's escapes.
+	if unquoted, err := strconv.Unquote(name); err == nil && name[0] == '"' && strings.Contains(name, `\`) {
+		return unquoted
+	}
+	return name
+}
 
 const tooLargeHint = "Cut it into smaller items, or ask about it in a call of its own, with `files`."
 
 // newEntry brings an item's file. It settles an item that has an earlier answer, or cannot be asked about.
 func (j *Job) newEntry(ctx context.Context, item Item, index int, ignores *workspace.Ignores) *entry {
-	e := &entry{Line: Line{Item: item.JSON, Question: j.Question, Index: index}}
+	e := &entry{Line: Line{Item: item.JSON, Question: j.Question, Index: index}, name: nameIn(item.JSON)}
 	err := j.bringFile(ctx, e, ignores)
 	switch {
+	case item.HasNUL:
+		e.Error = fault.New(fault.InvalidArgument, "the line has a NUL byte").
+			WithHint("Put each item on a line of its own, in UTF-8, or in UTF-16 with a byte order mark.")
 	case errors.Is(err, files.ErrDenied):
 		e.Error = fault.New(fault.NotAllowed, "the file %v", err).WithHint("Leave that item out.")
 	case errors.Is(err, files.ErrTooLarge) || item.IsCut || e.size() > j.room:
@@ -71,11 +90,15 @@ func (j *Job) newEntry(ctx context.Context, item Item, index int, ignores *works
 
 // bringFile does nothing for an item that is not the path of a file in the workspace.
 func (j *Job) bringFile(ctx context.Context, e *entry, ignores *workspace.Ignores) error {
-	if !j.scope.IsFile(e.name()) {
+	if !j.scope.IsFile(e.name) {
 		return nil
 	}
-	path, err := j.scope.Resolve(e.name())
-	if errors.Is(err, files.ErrOutside) {
+	path, err := j.scope.Resolve(e.name)
+	if errors.Is(err, files.ErrOutside) { // It may be mere text, such as a path in a web server's log.
+		j.warnOfOutside.Do(func() {
+			j.Warn(fmt.Sprintf("files outside the workspace are not sent, so an item such as %q is only text; "+
+				"`addDirs` would let them in", text.Clip(e.name, 200)))
+		})
 		return nil
 	}
 	if err != nil {
@@ -83,7 +106,7 @@ func (j *Job) bringFile(ctx context.Context, e *entry, ignores *workspace.Ignore
 	}
 	// An ignored file may hold a secret, and a list from `find` names it by accident.
 	if !ignores.Has(ctx, j.scope.TopOf(path), path) {
-		file, err := j.scope.Read(e.name(), max(0, j.room))
+		file, err := j.scope.Read(e.name, max(0, j.room))
 		if err != nil {
 			return err
 		}
@@ -93,7 +116,7 @@ func (j *Job) bringFile(ctx context.Context, e *entry, ignores *workspace.Ignore
 			return err
 		}
 	}
-	source, err := j.scope.Open(e.name())
+	source, err := j.scope.Open(e.name)
 	if err != nil {
 		return err
 	}
@@ -113,12 +136,12 @@ func digest(content io.Reader) (string, error) {
 func (j *Job) validate(ctx context.Context, entries []*entry, values []jsontext.Value) []answer.Verdict {
 	return j.schema.ValidateAll(ctx, values, func(i int) answer.LookUp {
 		e := entries[i]
-		quotable := []string{e.name(), rawjson.Unquote(e.content)}
+		quotable := []string{rawjson.Unquote(e.Item), rawjson.Unquote(e.content)}
 		for _, cell := range rawjson.Members(e.Item) {
 			quotable = append(quotable, rawjson.Unquote(cell.Value))
 		}
 		if e.mustOpen {
-			file, _ := j.scope.Read(e.name(), answer.MaxAnswerBytes) // If it is no text, there is nothing to quote.
+			file, _ := j.scope.Read(e.name, answer.MaxAnswerBytes) // If it is no text, there is nothing to quote.
 			quotable = append(quotable, file.Text)
 		}
 		return evidence.NewSources(j.scope, quotable...).LookUp

@@ -26,6 +26,8 @@ type group struct {
 	entries []*entry
 	// open counts the entries that came without an outcome. bytes is the size of all, and openBytes of those.
 	open, bytes, openBytes int
+	// isResumed says that some of them have answers from an earlier run, and so that the rest may have failed there.
+	isResumed bool
 	// lines take the place of the entries in the end, so that no file's text waits in memory to be printed.
 	lines []Line
 }
@@ -37,11 +39,15 @@ func (g *group) add(e *entry) {
 	}
 }
 
+// weight is the group's share of maxUnwrittenBytes. Even the largest leaves room for others beside it.
+func (g *group) weight() int64 { return int64(min(g.bytes, maxUnwrittenBytes/8)) }
+
 // ask is the group's task.Part. It leaves every line with an answer or an error, and fails only with a *task.Stop.
 func (g *group) ask(ctx context.Context, run task.RunFunc) (*group, error) {
 	g.recheckEvidence(context.WithoutCancel(ctx))
 	g.job.settle(slices.DeleteFunc(slices.Clone(g.entries), (*entry).isOpen))
-	stop := g.job.askAbout(ctx, run, stillOpen(g.entries))
+	g.isResumed = slices.ContainsFunc(g.entries, func(e *entry) bool { return e.isCopied })
+	stop := g.askAbout(ctx, run, stillOpen(g.entries))
 	for _, e := range stillOpen(g.entries) {
 		e.fail(Unasked(stop))
 	}
@@ -74,35 +80,60 @@ func stillOpen(entries []*entry) []*entry {
 
 // askAbout gives entries their outcomes, unless the job stops. If their conversation fails, one item may be
 // the cause, so the rest are asked about in halves.
-func (j *Job) askAbout(ctx context.Context, run task.RunFunc, entries []*entry) (stop error) {
+func (g *group) askAbout(ctx context.Context, run task.RunFunc, entries []*entry) (stop error) {
+	j := g.job
 	if len(entries) == 0 {
 		return nil
 	}
 	if !j.fitInAMessage(entries) {
-		return j.askInHalves(ctx, run, entries)
+		return g.askInHalves(ctx, run, entries)
 	}
-	var c *conversation
+	var last *conversation
+	tries := 0
 	turns, err := run(ctx, func() (task.Task, error) {
-		c = j.newConversation(stillOpen(entries))
-		return c.task(), nil
+		tries++
+		last = j.newConversation(j.toTry(stillOpen(entries), tries))
+		return last.task(), nil
 	})
-	open := stillOpen(entries)
 	_, isStop := errors.AsType[*task.Stop](err)
 	switch {
 	case isStop && len(turns) == 0:
 		return err
 	case isStop:
-		j.fail(open, err)
+		j.fail(stillOpen(entries), err)
 		return err
 	case err == nil || errors.Is(err, errAnswersRefused):
 		j.failedAlone.Store(0)
-		c.failRefused(len(turns))
-		return nil
-	case len(c.asked) > 1:
-		return j.askInHalves(ctx, run, open)
+		last.failRefused(len(turns))
+	case len(last.asked) > 1:
+		return g.askInHalves(ctx, run, stillOpen(entries))
+	default:
+		if stop := g.failAlone(last.asked[0], err); stop != nil {
+			return stop
+		}
 	}
-	j.fail(open, err)
-	if j.failedAlone.Add(1) < maxFailedAlone {
+	return g.askAbout(ctx, run, stillOpen(entries)) // The last try may have had only some of them.
+}
+
+// toTry picks the entries for a try. One item can make the model's server fail, which looks like an outage and
+// would stop every resume. So there the last tries before the job gives up each take one half.
+func (j *Job) toTry(entries []*entry, try int) []*entry {
+	const wholeTries = 2
+	switch middle := len(entries) / 2; {
+	case !j.Store.isResumed() || try <= wholeTries || middle == 0:
+		return entries
+	case try%2 == 1:
+		return entries[:middle]
+	default:
+		return entries[middle:]
+	}
+}
+
+// failAlone ends an entry whose own conversation failed, and stops the job after too many of those.
+func (g *group) failAlone(e *entry, err error) (stop error) {
+	g.job.fail([]*entry{e}, err)
+	// The bad items of an earlier run follow each other only because the answers between them are copied.
+	if g.isResumed || g.job.failedAlone.Add(1) < maxFailedAlone {
 		return nil
 	}
 	failure := fault.From(err)
@@ -119,12 +150,12 @@ func (j *Job) fitInAMessage(entries []*entry) bool {
 	return size <= j.room && len(entries) <= j.perTurn
 }
 
-func (j *Job) askInHalves(ctx context.Context, run task.RunFunc, entries []*entry) (stop error) {
+func (g *group) askInHalves(ctx context.Context, run task.RunFunc, entries []*entry) (stop error) {
 	middle := (len(entries) + 1) / 2
-	if stop := j.askAbout(ctx, run, entries[:middle]); stop != nil {
+	if stop := g.askAbout(ctx, run, entries[:middle]); stop != nil {
 		return stop
 	}
-	return j.askAbout(ctx, run, entries[middle:])
+	return g.askAbout(ctx, run, entries[middle:])
 }
 
 func (j *Job) fail(entries []*entry, err error) {

@@ -12,8 +12,11 @@ import (
 	"errors"
 	"io"
 	"iter"
+	"sync"
 	"sync/atomic"
 	"time"
+
+	"golang.org/x/sync/semaphore"
 
 	"agy-bridge/internal/agent"
 	"agy-bridge/internal/answer"
@@ -34,6 +37,8 @@ type Job struct {
 	// Settled is given lines as soon as they have their outcomes, in any order and on any goroutine. It does
 	// not hear of those that a stop leaves unasked.
 	Settled func([]Line)
+	// Warn is told what the caller should know, on any goroutine.
+	Warn func(...string)
 
 	// prompt has our rules after the caller's words.
 	prompt string
@@ -45,7 +50,8 @@ type Job struct {
 	room, perTurn int
 
 	// failedAlone counts the items in a row whose own conversations failed.
-	failedAlone atomic.Int32
+	failedAlone   atomic.Int32
+	warnOfOutside sync.Once
 }
 
 const rules = `Answer that for each item in the JSON array on the last line, judging each by itself. ` +
@@ -95,9 +101,10 @@ func (j *Job) Run(
 		defer close(entries)
 		readErr <- j.read(reading, source, entries)
 	}()
+	unwritten := semaphore.NewWeighted(maxUnwrittenBytes)
 	parts := func(yield func(task.Part[*group]) bool) {
 		for g := range j.groups(reading, entries) {
-			if !yield(g.ask) {
+			if unwritten.Acquire(reading, g.weight()) != nil || !yield(g.ask) {
 				return
 			}
 		}
@@ -106,6 +113,7 @@ func (j *Job) Run(
 		if g != nil { // Otherwise the part panicked.
 			counts.addGroup(g.lines, err)
 			err = write(g.lines)
+			unwritten.Release(g.weight())
 		}
 		if err != nil {
 			stopAsking()
@@ -124,7 +132,6 @@ func (j *Job) Run(
 func (j *Job) read(ctx context.Context, source *Source, entries chan<- *entry) (err error) {
 	defer fault.Recover(&err)
 	ignores := &workspace.Ignores{}
-	defer ignores.Close()
 	for index := 0; ; index++ {
 		item, err := source.next()
 		if errors.Is(err, io.EOF) {
@@ -146,6 +153,8 @@ const (
 	inputWait = time.Second
 	// These bound a group that is mostly answers copied from an earlier run.
 	maxGroupEntries, maxGroupBytes = 1000, 1 << 20
+	// maxUnwrittenBytes bounds the groups that wait behind a slow one.
+	maxUnwrittenBytes = 16 << 20
 )
 
 // groups cuts entries into groups that each fit in a message, until it closes or ctx ends.
@@ -184,7 +193,7 @@ func (j *Job) groups(ctx context.Context, entries <-chan *entry) iter.Seq[*group
 func (j *Job) settle(entries []*entry) {
 	if len(entries) > 0 {
 		lines := linesOf(entries)
-		j.Store.keep(lines)
+		j.Store.add(lines)
 		j.Settled(lines)
 	}
 }

@@ -2,7 +2,6 @@ package items
 
 import (
 	"bufio"
-	"bytes"
 	"context"
 	"encoding/gob"
 	"errors"
@@ -24,8 +23,8 @@ const maxLineBytes = 1 << 20
 // An Item is one thing to ask about.
 type Item struct {
 	JSON jsontext.Value
-	// IsCut says that this is only the start of a line that is too long.
-	IsCut bool
+	// IsCut says that this is only the start of a line that is too long, and HasNUL that it is no line of text.
+	IsCut, HasNUL bool
 }
 
 // A Source yields a job's items, once.
@@ -52,48 +51,44 @@ func FromList(list []string) *Source {
 
 // FromPipe returns the source of the lines that come through r. If they look like a table's, it calls onTable.
 func FromPipe(r io.Reader, onTable func()) *Source {
-	lines, first := readLines(text.Decode(r)), []string{}
-	return &Source{Total: -1, next: func() (Item, error) {
-		line, isCut, err := lines()
-		if err == nil && len(first) < 2 {
-			first = append(first, string(line))
-			if len(first) == 2 && looksLikeTable(first[0], first[1]) {
-				onTable()
-			}
-		}
-		return Item{rawjson.Quote(string(line)), isCut}, err
-	}}
+	return &Source{Total: -1, next: readLines(text.Decode(r), onTable)}
 }
 
 // CountLines counts the items that FromPipe would find.
 func CountLines(r io.Reader) (count int) {
-	for lines := readLines(text.Decode(r)); ; count++ {
-		if _, _, err := lines(); err != nil {
+	for next := readLines(text.Decode(r), func() {}); ; count++ {
+		if _, err := next(); err != nil {
 			return count
 		}
 	}
 }
 
 // readLines returns a function that gives the next line of r that is not blank.
-func readLines(r io.Reader) func() (line []byte, isCut bool, _ error) {
-	lines, isFirst := text.NewLines(r, maxLineBytes), true
-	return func() ([]byte, bool, error) {
-		line, err := lines.Next()
-		isCut := errors.Is(err, text.ErrTooLong)
-		if isFirst && (isCut || lines.Unended()) && bytes.ContainsRune(line, '\r') {
-			return nil, false, errors.New("its lines end in CR alone; save it with LF or CRLF endings")
+func readLines(r io.Reader, onTable func()) func() (Item, error) {
+	lines, first, count := text.NewLines(r, maxLineBytes), "", 0
+	return func() (Item, error) {
+		read, err := lines.Next()
+		line, isCut := string(read), errors.Is(err, text.ErrTooLong)
+		if err != nil && !isCut {
+			return Item{}, err
 		}
-		isFirst = false
-		if isCut {
-			err = nil
+		count++
+		switch {
+		case count == 1 && (isCut || lines.Unended()) && strings.Contains(line, "\r"):
+			return Item{}, errors.New("its lines end in CR alone; save it with LF or CRLF endings")
+		case count == 1:
+			first = line
+		case count == 2 && looksLikeTable(first, line):
+			onTable()
 		}
-		return line, isCut, err
+		return Item{rawjson.Quote(line), isCut, strings.Contains(line, "\x00")}, nil
 	}
 }
 
 // FromFile returns the source of a file's lines or, if name is a table's, its rows. It checks all of the file, and
-// copies the items to spool, so that neither a late mistake nor a later edit can stop a job halfway.
-func FromFile(ctx context.Context, file io.Reader, name string, spool *os.File) (*Source, error) {
+// copies the items to spool, so that neither a late mistake nor a later edit can stop a job halfway. onTable
+// is as for FromPipe.
+func FromFile(ctx context.Context, file io.Reader, name string, spool *os.File, onTable func()) (*Source, error) {
 	s := &Source{}
 	decoded, hasBOM := text.DecodeStrictly(file)
 	var next func() (Item, error)
@@ -105,11 +100,7 @@ func FromFile(ctx context.Context, file io.Reader, name string, spool *os.File) 
 		}
 		s.Table.HasBOM = hasBOM
 	default:
-		lines := readLines(decoded)
-		next = func() (Item, error) {
-			line, isCut, err := lines()
-			return Item{rawjson.Quote(string(line)), isCut}, err
-		}
+		next = readLines(decoded, onTable)
 	}
 
 	buffered := bufio.NewWriter(spool)

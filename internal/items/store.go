@@ -2,10 +2,12 @@ package items
 
 import (
 	"bufio"
+	"bytes"
 	"context"
 	"errors"
 	"hash/maphash"
 	"io"
+	"io/fs"
 	"os"
 	"slices"
 	"sync"
@@ -17,40 +19,77 @@ import (
 	"agy-bridge/internal/text"
 )
 
-// A Store is the file of a run's answers, as lines of JSON. While the job goes on, it has each answer
-// as soon as that is given, in no order, so that a kill loses none. In the end it has every line, in order.
-//
-// It is safe for concurrent use. A nil Store has no answers, and keeps none.
-type Store struct {
-	// file is the one at the store's path, and ordered is to take its place.
-	file, ordered *os.File
-	// inherited says where in file each earlier answer's line starts, so that memory holds none of them.
-	// It goes by a short hash of the line's key, which is enough to find a line but not to trust it.
-	inherited map[uint64]int64
-	seed      maphash.Seed
+// StorePaths name the files of a store, which hold lines of JSON.
+type StorePaths struct {
+	// Answers has each answer as soon as it is given or copied, in no order, so that a kill loses none. When
+	// every item has had its line, it has just those lines, in order.
+	Answers string
+	// Inherited, which only a resume makes, has all that the earlier run had. Some may fit no item of this one.
+	Inherited string
+}
 
-	mu   sync.Mutex
-	size int64
+// A Store keeps a run's answers. It is safe for concurrent use. A nil Store has no answers, and keeps none.
+type Store struct {
+	paths StorePaths
+	// ordered is to take the place of answers. inherited is nil unless the job is resumed.
+	answers, ordered, inherited *os.File
+	// starts says where each inherited line starts, so that memory holds none of them. It goes by a
+	// short hash of the line's key, which is enough to find a line but not to trust it.
+	starts map[uint64]int64
+	seed   maphash.Seed
+
+	mu sync.Mutex
 	// err is the first failure to write.
 	err error
 }
 
-// CreateStore makes a store at path, with a second file at temporary. It must be closed.
-func CreateStore(path, temporary string) (*Store, error) {
-	file, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE|os.O_EXCL, 0o600)
+// CreateStore makes a store, which needs a third file at temporary. It must be closed.
+func CreateStore(paths StorePaths, temporary string) (*Store, error) {
+	answers, err := create(paths.Answers)
 	if err != nil {
 		return nil, err
 	}
-	ordered, err := os.OpenFile(temporary, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	ordered, err := create(temporary)
 	if err != nil {
-		return nil, errors.Join(err, file.Close())
+		return nil, errors.Join(err, answers.Close())
 	}
-	return &Store{file: file, ordered: ordered, inherited: map[uint64]int64{}, seed: maphash.MakeSeed()}, nil
+	return &Store{paths: paths, answers: answers, ordered: ordered, seed: maphash.MakeSeed()}, nil
 }
+
+func create(path string) (*os.File, error) {
+	return os.OpenFile(path, os.O_RDWR|os.O_CREATE|os.O_EXCL, 0o600)
+}
+
+// OpenStored returns all the lines of a store that is closed, the newest last.
+func OpenStored(paths StorePaths) (io.ReadCloser, error) {
+	answers, err := os.Open(paths.Answers)
+	if err != nil {
+		return nil, err
+	}
+	inherited, err := os.Open(paths.Inherited)
+	if errors.Is(err, fs.ErrNotExist) {
+		return answers, nil
+	}
+	if err != nil {
+		return nil, errors.Join(err, answers.Close())
+	}
+	return &joined{io.MultiReader(inherited, answers), inherited, answers}, nil
+}
+
+type joined struct {
+	io.Reader
+	first, second io.Closer
+}
+
+func (j *joined) Close() error { return errors.Join(j.first.Close(), j.second.Close()) }
 
 // Resume stores the valid answers to the job's question that an earlier output has, before the job runs, and
 // counts them. It skips broken lines, since a run that was killed leaves one.
-func (j *Job) Resume(ctx context.Context, output io.Reader) (found int, _ error) {
+func (j *Job) Resume(ctx context.Context, output io.Reader) (found int, err error) {
+	if j.Store.inherited, err = create(j.Store.paths.Inherited); err != nil {
+		return 0, err
+	}
+	j.Store.starts = map[uint64]int64{}
 	var batch []Line
 	batchBytes, lines := 0, text.NewLines(text.Decode(output), 4*answer.MaxAnswerBytes)
 	for {
@@ -67,83 +106,97 @@ func (j *Job) Resume(ctx context.Context, output io.Reader) (found int, _ error)
 		if !atEnd && batchBytes < maxGroupBytes/4 {
 			continue
 		}
-		if err := j.inherit(ctx, batch); err != nil || atEnd {
-			return len(j.Store.inherited), err
+		if err := j.inheritValid(ctx, batch); err != nil || atEnd {
+			return len(j.Store.starts), err
 		}
 		batch, batchBytes = nil, 0
 	}
 }
 
-// inherit stores those of lines that satisfy the schema. Their evidence is looked up when their items come.
-func (j *Job) inherit(ctx context.Context, lines []Line) error {
+// inheritValid stores those of lines that satisfy the schema. Their evidence is looked up when their items come.
+func (j *Job) inheritValid(ctx context.Context, lines []Line) error {
 	values := make([]jsontext.Value, len(lines))
 	for i, line := range lines {
 		values[i] = line.StructuredOutput
 	}
 	trust := func(context.Context, []answer.Claim) map[answer.Claim]string { return nil }
-	var encoded []byte
 	for i, verdict := range j.schema.ValidateAll(ctx, values, func(int) answer.LookUp { return trust }) {
-		if verdict.Valid() {
-			j.Store.inherited[maphash.String(j.Store.seed, lines[i].key())] = j.Store.size + int64(len(encoded))
-			encoded = append(encoded, AsJSON(lines[i:i+1])...)
+		if !verdict.Valid() {
+			continue
+		}
+		if err := j.Store.inherit(lines[i]); err != nil {
+			return err
 		}
 	}
-	return errors.Join(j.Store.append(string(encoded)), ctx.Err())
+	return ctx.Err()
 }
+
+// inherit adds an earlier answer, unless the store has it already.
+func (s *Store) inherit(line Line) error {
+	if bytes.Equal(s.earlier(line), line.StructuredOutput) {
+		return nil
+	}
+	start, err := s.inherited.Seek(0, io.SeekCurrent)
+	if err == nil {
+		s.starts[maphash.String(s.seed, line.key())] = start
+		_, err = s.inherited.WriteString(AsJSON([]Line{line}))
+	}
+	return err
+}
+
+func (s *Store) isResumed() bool { return s != nil && s.inherited != nil }
 
 // earlier returns the inherited answer for an item, or nil.
 func (s *Store) earlier(l Line) jsontext.Value {
-	if s == nil || len(s.inherited) == 0 {
+	if !s.isResumed() {
 		return nil
 	}
 	key := l.key()
-	start, found := s.inherited[maphash.String(s.seed, key)]
+	start, found := s.starts[maphash.String(s.seed, key)]
 	if !found {
 		return nil
 	}
 	var stored Line
-	decoder := jsontext.NewDecoder(bufio.NewReaderSize(io.NewSectionReader(s.file, start, 1<<62), 1024))
+	decoder := jsontext.NewDecoder(bufio.NewReaderSize(io.NewSectionReader(s.inherited, start, 1<<62), 1024))
 	if json.UnmarshalDecode(decoder, &stored) != nil || stored.key() != key {
 		return nil // The item is asked about again.
 	}
 	return stored.StructuredOutput
 }
 
-// keep adds the new answers among lines.
-func (s *Store) keep(lines []Line) {
-	if s != nil {
-		isNoNewAnswer := func(l Line) bool { return l.Error != nil || l.isCopied }
-		_ = s.append(AsJSON(slices.DeleteFunc(slices.Clone(lines), isNoNewAnswer))) // Close gives the error.
+// add stores the answers among lines.
+func (s *Store) add(lines []Line) {
+	if s != nil { // WriteInOrder gives any error.
+		_ = s.write(s.answers, slices.DeleteFunc(slices.Clone(lines), func(l Line) bool { return l.Error != nil }))
 	}
 }
 
-func (s *Store) append(encoded string) error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.err == nil {
-		_, s.err = s.file.WriteString(encoded)
-		s.size += int64(len(encoded))
-	}
-	return s.err
-}
-
-// Write takes the job's next lines, in order. It fails if any answer could not be kept.
-func (s *Store) Write(lines []Line) error {
+// WriteInOrder takes the job's next lines. It fails if any answer could not be kept.
+func (s *Store) WriteInOrder(lines []Line) error {
 	if s == nil {
 		return nil
 	}
+	return s.write(s.ordered, lines)
+}
+
+func (s *Store) write(file *os.File, lines []Line) error {
+	encoded := AsJSON(lines)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.err == nil {
-		_, s.err = s.ordered.WriteString(AsJSON(lines))
+		_, s.err = file.WriteString(encoded)
 	}
 	return s.err
 }
 
-// Close ends the store. If Write has had every line of the job, the store has just those from now on.
+// Close ends the store. isComplete says that WriteInOrder has had every line of the job.
 func (s *Store) Close(isComplete bool) error {
-	if err := errors.Join(s.err, s.file.Close(), s.ordered.Close()); err != nil || !isComplete {
+	err := errors.Join(s.err, s.answers.Close(), s.ordered.Close())
+	if s.inherited != nil {
+		err = errors.Join(err, s.inherited.Close())
+	}
+	if err != nil || !isComplete {
 		return err
 	}
-	return os.Rename(s.ordered.Name(), s.file.Name())
+	return os.Rename(s.ordered.Name(), s.paths.Answers)
 }

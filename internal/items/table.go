@@ -80,7 +80,7 @@ func readTable(r io.Reader, extension string) (*Table, func() (Item, error), err
 		row, column := newRow(names, cells)
 		if row == nil {
 			return Item{}, fmt.Errorf("line %d has a value in column %d, which the header on line %d does not name; "+
-				"remove any title above the header, and put a cell with %q in quotes",
+				"name that column, remove any title above the header, or put a cell with %q in quotes",
 				line, column, headerLine, t.Separator)
 		}
 		return Item{JSON: row.JSON()}, nil
@@ -119,7 +119,7 @@ func newRow(names, cells []string) (row rawjson.Object, column int) {
 
 var (
 	// declaration is the line with which Excel is told the separator.
-	declaration = regexp.MustCompile(`(?i)^"?sep=([,;\t])"?[,;\t]*\r?(\n|$)`)
+	declaration = regexp.MustCompile(`(?i)^"?sep=([,;\t|])"?[,;\t]*\r?(\n|$)`)
 	// quotedCell runs to the end of a text that cuts it short.
 	quotedCell = regexp.MustCompile(`"[^"]*"?`)
 )
@@ -132,27 +132,34 @@ func findSeparator(head, extension string) (separator rune, isDeclared bool) {
 	if match := declaration.FindStringSubmatch(head); match != nil {
 		return rune(match[1][0]), true
 	}
-	lines := strings.Split(quotedCell.ReplaceAllString(head, "x"), "\n")
-	lines = append(slices.DeleteFunc(lines, isBlank), "", "", "")
-	header, most := lines[0], 0
+	bare := quotedCell.ReplaceAllString(head, "x")
+	fallback := ','
+	if extension == ".tsv" { // There a comma before a space is part of a name.
+		bare, fallback = strings.ReplaceAll(bare, ", ", ""), '\t'
+	}
+	lines := append(slices.DeleteFunc(strings.Split(bare, "\n"), isBlank), "", "", "")
 	for _, candidate := range separators {
-		if count := strings.Count(header, string(candidate)); count > most && separator != '\t' {
-			separator, most = candidate, count
-		}
-	}
-	if separator != 0 {
-		return separator, false
-	}
-	// One name alone may be a title, which must then be seen to be too short for the rows under it.
-	for _, candidate := range "\t;" {
-		if haveSameColumns(lines[1], lines[2], candidate) {
+		if haveSameColumns(lines[0], lines[1], candidate) {
 			return candidate, false
 		}
 	}
-	if extension == ".tsv" {
-		return '\t', false
+	// If only the lines below agree, the first is a title, which must then be seen to be too short for them.
+	for _, candidate := range "\t;" {
+		if haveSameColumns(lines[1], lines[2], candidate) && !isPunctuation(lines[1], candidate) {
+			return candidate, false
+		}
 	}
-	return ',', false
+	for _, candidate := range separators { // The first row is short.
+		if strings.ContainsRune(lines[0], candidate) {
+			return candidate, false
+		}
+	}
+	return fallback, false
+}
+
+// isPunctuation reports whether a line has a mark before a space or at its end, as prose does.
+func isPunctuation(line string, mark rune) bool {
+	return strings.Contains(strings.TrimSpace(line)+" ", string(mark)+" ")
 }
 
 func haveSameColumns(a, b string, separator rune) bool {
@@ -167,32 +174,32 @@ func looksLikeTable(header, row string) bool {
 	}
 	header, row = quotedCell.ReplaceAllString(header, "x"), quotedCell.ReplaceAllString(row, "x")
 	return !strings.ContainsAny(header, "{[") && strings.ContainsFunc(separators, func(separator rune) bool {
-		return haveSameColumns(header, row, separator) && !strings.Contains(header, string(separator)+" ")
+		return haveSameColumns(header, row, separator) && !isPunctuation(header, separator)
 	})
 }
 
-// lineEnds turns the CR that ends a line on its own into LF, which is all that package csv lacks.
+// lineEnds turns CR into LF in a table whose first line ends in CR alone, which is all that package csv lacks.
 type lineEnds struct {
 	r *bufio.Reader
-	// inQuotes says where the reader is. In a cell, a CR is a line's end only if it has ended a row too.
-	inQuotes, endsRows bool
+	// inQuotes says where the reader is, until it has found the first line's end.
+	inQuotes, isFound, isCR bool
 }
 
 func (l *lineEnds) Read(p []byte) (int, error) {
 	n, err := l.r.Read(p)
 	for i, c := range p[:n] {
-		if c == '"' {
+		if !l.isFound && c == '"' {
 			l.inQuotes = !l.inQuotes
 		}
-		if c != '\r' || l.inQuotes && !l.endsRows {
-			continue
+		if !l.isFound && !l.inQuotes && (c == '\r' || c == '\n') {
+			after := p[i+1 : n]
+			if len(after) == 0 {
+				after, _ = l.r.Peek(1) // An error comes again with the next read.
+			}
+			l.isFound, l.isCR = true, c == '\r' && !bytes.HasPrefix(after, []byte("\n"))
 		}
-		after := p[i+1 : n]
-		if len(after) == 0 {
-			after, _ = l.r.Peek(1) // An error comes again with the next read.
-		}
-		if !bytes.HasPrefix(after, []byte("\n")) {
-			p[i], l.endsRows = '\n', true
+		if l.isCR && c == '\r' {
+			p[i] = '\n'
 		}
 	}
 	return n, err

@@ -21,7 +21,7 @@ func readAll(t *testing.T, name string, content io.Reader) (string, error) {
 	spool, err := os.Create(filepath.Join(t.TempDir(), "spool"))
 	require.NoError(t, err)
 	defer spool.Close()
-	source, err := FromFile(t.Context(), content, name, spool)
+	source, err := FromFile(t.Context(), content, name, spool, func() {})
 	if err != nil {
 		return "", err
 	}
@@ -53,14 +53,15 @@ func TestATableHoweverItWasSaved(t *testing.T) {
 
 func TestABadFileNamesItsLine(t *testing.T) {
 	for content, want := range map[string]string{
-		"Tickets\na,b\n1,2\n":   "line 2 has a value in column 2",
-		"Tickets\n\na;b\n1;2\n": "line 3 has a value in column 2",
-		"sep=;\na;;b\n1;2;3\n":  "line 3 has a value in column 2",
-		"a,b,a\n":               `line 1, the header, has the name "a" twice`,
-		"a\n1\n\"open\n2\n":     "line 3 has bad quoting",
-		"a\n5\" disk\n":         "line 2 has bad quoting",
-		"a\n1\ncaf\xe9\n":       "line 3 is not UTF-8",
-		"a\x00\n\x001\x00":      "line 1 has a NUL",
+		"Tickets\na,b\n1,2\n":                        "line 2 has a value in column 2",
+		"Tickets\n\na;b\n1;2\n":                      "line 3 has a value in column 2",
+		"sep=;\na;;b\n1;2;3\n":                       "line 3 has a value in column 2",
+		"May, 2026\na;b\n1;2\n":                      "line 2 has a value in column 2",
+		"a,b,a\n":                                    `line 1, the header, has the name "a" twice`,
+		"a\n1\n\"open\n2\n":                          "line 3 has bad quoting",
+		"a\n5\" disk\n":                              "line 2 has bad quoting",
+		"a\n1\ncaf\xe9\n":                            "line 3 is not UTF-8",
+		"a\x00\n\x001\x00":                           "line 1 has a NUL",
 		"a\n\"" + strings.Repeat("x\n", maxRowBytes): "line 2 is over 16 MiB",
 	} {
 		_, err := readAll(t, "a.csv", strings.NewReader(content))
@@ -88,4 +89,19 @@ func TestCSV(t *testing.T) {
 	}))
 	c = NewCSV(nil, nil)
 	assert.Equal(t, "item,answer,error\n'\ta,true,\n", c.Header()+c.Rows([]Line{{Item: []byte(`"\ta"`), StructuredOutput: []byte("true")}}))
+}
+
+func TestTheSeparatorIsTheOneThatTheRowsAgreeOn(t *testing.T) {
+	for _, c := range []struct{ name, content, want string }{
+		{"a.csv", "net, EUR;gross, EUR\n1,5;2,5\n", `[{"net, EUR":"1,5","gross, EUR":"2,5"}]`},
+		{"a.csv", "a;b,c\n1,2\n", `[{"a;b":"1","c":"2"}]`},
+		{"a.csv", "text\nslow; very\nbroken; again\n", `[{"text":"slow; very"},{"text":"broken; again"}]`},
+		{"a.csv", "text\nslow;\nbroken;\n", `[{"text":"slow;"},{"text":"broken;"}]`},
+		{"a.csv", "sep=|\na|b\n1|one\rtwo\n", `[{"a":"1","b":"one\rtwo"}]`},
+		{"a.tsv", "name, first\nMeier, Jo\n", `[{"name, first":"Meier, Jo"}]`},
+	} {
+		got, err := readAll(t, c.name, strings.NewReader(c.content))
+		require.NoError(t, err, c.content)
+		assert.JSONEq(t, c.want, got)
+	}
 }

@@ -110,6 +110,9 @@ func (c *Claim) ChangesDir() string { return c.store.ChangesDir(c.ID) }
 // AnswersPath names the file of a run's answers to items, which lasts as long as its record.
 func (s *Store) AnswersPath(id string) string { return s.path(recordsDir, id+".answers.jsonl") }
 
+// InheritedPath names the file of the answers that a run took over from the one that it resumed.
+func (s *Store) InheritedPath(id string) string { return s.path(recordsDir, id+".inherited.jsonl") }
+
 // AnswersPath is Store.AnswersPath for this run.
 func (c *Claim) AnswersPath() string { return c.store.AnswersPath(c.ID) }
 
@@ -152,6 +155,7 @@ func (c *Claim) Conclude(record Record, o Outcome, err error, warnings []string)
 func (c *Claim) Discard() {
 	_ = os.Remove(c.store.logPath(c.ID))
 	_ = os.Remove(c.AnswersPath())
+	_ = os.Remove(c.store.InheritedPath(c.ID))
 }
 
 // Release removes all that the run needed only while it was alive.

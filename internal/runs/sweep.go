@@ -100,9 +100,12 @@ func (s *Store) expire(folder, name string) error {
 			return err
 		}
 	}
-	return errors.Join(os.RemoveAll(s.patchPath(name)), os.RemoveAll(s.ChangesDir(name)),
-		os.RemoveAll(s.AnswersPath(name)),
-		os.RemoveAll(s.breachesDir(name)), os.RemoveAll(s.logPath(name)), os.RemoveAll(s.recordPath(name)))
+	var failures error
+	for _, path := range []string{s.patchPath(name), s.ChangesDir(name), s.breachesDir(name), s.AnswersPath(name),
+		s.InheritedPath(name), s.logPath(name), s.recordPath(name)} {
+		failures = errors.Join(failures, os.RemoveAll(path))
+	}
+	return failures
 }
 
 // mayBeLive reports whether a file that could not be read may be sound all the same.

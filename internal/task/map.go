@@ -122,16 +122,15 @@ func (m *mapper) runFunc(number int) RunFunc {
 			if slices.ContainsFunc(turns, func(turn agent.Turn) bool { return turn.Err == nil }) {
 				m.pacer.answered()
 			}
-			switch isUnavailable := fault.CodeOf(err) == fault.Unavailable; {
-			case err == nil || isUnavailable && tries == maxTries:
-				return turns, err
-			case isUnavailable && m.pause(round, fault.From(err)):
-			case isUnavailable || ctx.Err() != nil || failsEveryPart(turns, err):
+			if fault.CodeOf(err) == fault.Unavailable && m.pause(round, fault.From(err)) {
+				if tries < maxTries {
+					continue
+				}
+			} else if err != nil && (ctx.Err() != nil || failsEveryPart(turns, err)) {
 				m.stop(err)
 				return turns, &Stop{err}
-			default:
-				return turns, err
 			}
+			return turns, err
 		}
 	}
 }
@@ -151,6 +150,6 @@ func failsEveryPart(turns []agent.Turn, err error) bool {
 	neverStarted := len(turns) == 0 || turns[0].Conversation == "" && turns[0].Err != nil
 	return neverStarted || slices.Contains([]fault.Code{
 		fault.QuotaExhausted, fault.Unauthenticated, fault.NotAllowed, fault.AgyNotFound,
-		fault.AgyUnsupported, fault.InvalidArgument, fault.InvalidSchema,
+		fault.AgyUnsupported, fault.InvalidArgument, fault.InvalidSchema, fault.Unavailable,
 	}, fault.CodeOf(err))
 }

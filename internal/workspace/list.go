@@ -16,23 +16,71 @@ import (
 // top, a directory of the workspace. Nested repositories have their own rules. It ends after an error.
 func ListFiles(ctx context.Context, top, dir string) iter.Seq2[string, error] {
 	return func(yield func(string, error) bool) {
-		listFiles(ctx, dir, isUnderGit(ctx, top, paths.GitRoot(dir)), yield)
+		start := outermostTracked(top, dir, isUnderGit(ctx, top))
+		if start == "" || paths.GitRoot(start) == paths.GitRoot(dir) {
+			listFiles(ctx, dir, start != "", yield)
+			return
+		}
+		// dir is in a nested repository, all of which the outer one may ignore.
+		listFiles(ctx, start, true, func(path string, err error) bool {
+			return err == nil && !paths.Inside(dir, path) || yield(path, err)
+		})
 	}
 }
 
-// isUnderGit reports whether the rules of a repository at root count in top, a directory of the workspace.
-// They do not if it ignores all of top, or holds the home directory.
-func isUnderGit(ctx context.Context, top, root string) bool {
-	if !isRepository(root) {
+// isUnderGit reports whether a repository's rules count in top. They do not if it ignores
+// all of top, or holds the home directory.
+func isUnderGit(ctx context.Context, top string) bool {
+	if !isRepository(paths.GitRoot(top)) {
 		return false
-	}
-	if paths.Inside(top, root) {
-		return true
 	}
 	// If git refuses the repository, it must get to say so, or its ignored files would be shown.
 	_, err := Find(ctx, top)
 	_, gitFailed := errors.AsType[*exec.ExitError](err)
 	return err == nil || gitFailed || errors.Is(err, exec.ErrNotFound)
+}
+
+// outermostTracked returns the first folder on the way from top down to dir that git has a say in, or "".
+func outermostTracked(top, dir string, topIsUnderGit bool) string {
+	if topIsUnderGit {
+		return top
+	}
+	for _, level := range slices.Backward(paths.Ancestors(dir)) {
+		if paths.Inside(top, level) && isRepository(level) {
+			return level
+		}
+	}
+	return ""
+}
+
+// Ignores tells which of many files git ignores, from one listing. It is for one goroutine. The zero
+// Ignores is ready for use.
+type Ignores struct {
+	// underGit has isUnderGit for each top. listed has the folders whose files are in visible.
+	underGit, listed, visible map[string]bool
+}
+
+// Has reports whether git ignores the file at path, which is free of links and lies in top, a directory
+// of the workspace. A file counts as ignored if git cannot say, or if it is newer than the listing.
+func (i *Ignores) Has(ctx context.Context, top, path string) bool {
+	if i.underGit == nil {
+		i.underGit, i.listed, i.visible = map[string]bool{}, map[string]bool{}, map[string]bool{}
+	}
+	if _, known := i.underGit[top]; !known {
+		i.underGit[top] = isUnderGit(ctx, top)
+	}
+	start := outermostTracked(top, filepath.Dir(path), i.underGit[top])
+	if start == "" {
+		return paths.InGitFolder(path)
+	}
+	if !i.listed[start] {
+		i.listed[start] = true
+		listFiles(ctx, start, true, func(path string, _ error) bool {
+			i.visible[path] = true
+			return true
+		})
+	}
+	return !i.visible[path]
 }
 
 func listFiles(ctx context.Context, dir string, isTracked bool, yield func(string, error) bool) (goOn bool) {
