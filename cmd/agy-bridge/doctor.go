@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"agy-bridge/internal/bridge"
+	"agy-bridge/internal/fault"
 	"agy-bridge/internal/live"
 )
 
@@ -29,7 +30,7 @@ func doctorCommand(o *options) *cobra.Command {
 			}
 			return withBridge(config, func(ctx context.Context, b *bridge.Bridge) error {
 				report := b.Doctor(ctx)
-				if err := write(report.String()); err != nil || report.Healthy() {
+				if err := write(withFlags(report.String())); err != nil || report.Healthy() {
 					return err
 				}
 				return failure
@@ -61,7 +62,7 @@ func doctorLive(o *options, saveDir string) (err error) {
 			backend.Traits().Name))
 		err := live.Run(ctx, config, backend, recorder, func(row live.Row) {
 			counts[row.Outcome]++
-			say(row.String())
+			say(withFlags(fault.ForUser(row.String())))
 		})
 		if err != nil {
 			remark("agy-bridge: %v", err)

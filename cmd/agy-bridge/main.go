@@ -67,6 +67,7 @@ AGY_BRIDGE_MAX_REPAIRS, and so on; --agy is AGY_PATH, and --codex is CODEX_PATH.
 		Args:  maxArgs(0),
 		RunE:  func(*cobra.Command, []string) error { return write("agy-bridge " + agent.Version()) },
 	})
+	narrowHelp(root)
 	return root
 }
 

@@ -5,11 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"math"
 	"os"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -25,7 +23,7 @@ import (
 	"agy-bridge/internal/runs"
 )
 
-// options are the operator's flags. Every command takes them.
+// options are the operator's flags. Every command takes them, and help.go says which matter to each.
 type options struct {
 	flags                               *pflag.FlagSet
 	config                              bridge.Config
@@ -45,10 +43,11 @@ func (o *options) register(flags *pflag.FlagSet) {
 	flags.StringVar(&o.codex.Program, "codex", "", "`path` of Codex (default: on PATH)")
 	flags.StringVar(&c.Model, "model", "", "the default agent's model `name`, unless a call has one")
 	flags.StringVar(&c.Effort, "effort", "", "its reasoning `level`: low, medium, high, xhigh or max")
-	flags.Var((*duration)(&c.Timeout), "timeout", "how long the agent may work, unless a call says")
+	flags.Var((*duration)(&c.Timeout), "timeout",
+		"how long the agent may work (a review gets 300s), or undo and apply may wait")
 	flags.Var((*duration)(&c.MaxTimeout), "max-timeout", "the longest timeout that a call may ask for")
 	flags.IntVar(&c.MaxRepairs, "max-repairs", 2, "send a refused answer back up to `n` times")
-	flags.IntVar(&c.MaxConcurrent, "max-concurrent", 4, "run `n` calls at once and queue the rest")
+	flags.IntVar(&c.MaxConcurrent, "max-concurrent", 4, "run `n` calls, or parts of one job, at once")
 	flags.IntVar(&c.ItemsPerTurn, "items-per-turn", 25, "ask about `n` items in each conversation")
 	flags.Var((*duration)(&c.Idle), "idle", "how long to keep an idle agy for a later call; 0 for never")
 	flags.StringArrayVar(&o.roots, "root", nil, "allow only workspaces inside `dir` (repeatable)")
@@ -183,27 +182,3 @@ func (o *options) check() error {
 	c.KeepEnv = o.keepEnv
 	return agy.CheckFlags(o.agy.Flags)
 }
-
-// duration is written "90s" or "2m", or as plain seconds like the tool's argument.
-type duration time.Duration
-
-func (d *duration) Set(value string) error {
-	if _, err := strconv.ParseFloat(value, 64); err == nil {
-		value += "s"
-	}
-	parsed, err := time.ParseDuration(value)
-	if err != nil || parsed < 0 || parsed > math.MaxInt64/2 {
-		return errors.New("want seconds, or a time such as 90s, 5m or 24h")
-	}
-	*d = duration(parsed)
-	return nil
-}
-
-func (d *duration) String() string {
-	if hours := time.Duration(*d).Hours(); hours > 1 && hours == math.Trunc(hours) {
-		return fmt.Sprintf("%.0fh", hours)
-	}
-	return strconv.FormatFloat(time.Duration(*d).Seconds(), 'f', -1, 64) + "s"
-}
-
-func (*duration) Type() string { return "time" }

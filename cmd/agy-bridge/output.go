@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -203,12 +202,4 @@ func withFlags(s string) string {
 			return flag
 		}
 	})
-}
-
-// quoteForShell returns a word that a POSIX shell reads back as it is.
-func quoteForShell(word string) string {
-	if regexp.MustCompile(`^[\w@%+=:,./-]+$`).MatchString(word) {
-		return word
-	}
-	return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
 }

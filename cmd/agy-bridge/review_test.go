@@ -5,6 +5,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -84,6 +85,24 @@ func TestAReviewsRulesComeFromItsBase(t *testing.T) {
 	m.write(inside(w, "REVIEW.md"), "N\x00o\x00")
 	m.git(w, "commit", "-qm", "Rules", "REVIEW.md")
 	assert.Contains(t, m.serve().call(in(w, aReview)).fails(fault.InvalidArgument).Message, "is not text")
+}
+
+func TestAPartialClonesErrorHasItsCure(t *testing.T) {
+	m := newMachine(t)
+	origin := m.repository(reviews("approve"))
+	for _, rules := range []string{"Old", "New"} {
+		m.write(inside(origin, "REVIEW.md"), rules)
+		m.write(inside(origin, "a.txt"), rules)
+		m.git(origin, "add", "-A")
+		m.git(origin, "commit", "-qm", rules)
+	}
+	m.git(origin, "config", "uploadpack.allowFilter", "true")
+	w := agytest.Workspace(filepath.Join(m.temp, "clone"))
+	m.git(origin, "clone", "-q", "--no-local", "--filter=blob:none", "--origin=up", ".", string(w))
+	cure := regexp.MustCompile("`git (.*)`").FindStringSubmatch(m.run(w, "", "review", "HEAD~").stderr)
+	require.NotNil(t, cure)
+	m.git(w, append([]string{"-c", "maintenance.auto=false"}, strings.Fields(cure[1])...)...)
+	assert.Zero(t, m.run(w, "", "review", "HEAD~").status)
 }
 
 // largeChange adds a file that takes three parts of a review.

@@ -152,11 +152,11 @@ func (r *runOptions) describeEdits(b *bridge.Bridge, result runs.Result) {
 	}
 	words := s.ID
 	if r.flags.Changed("state-dir") {
-		words += " " + quoteForShell("--state-dir="+r.options.config.StateDir)
+		words += " " + text.ShellWord("--state-dir="+r.options.config.StateDir)
 	}
 	edited := fmt.Sprintf("%d file(s) edited", len(result.EditedFiles))
 	if result.Patch != "" {
-		edited += "; the patch is " + quoteForShell(result.Patch)
+		edited += "; the patch is " + text.ShellWord(result.Patch)
 	}
 	switch {
 	case s.Options.Isolate:
@@ -197,7 +197,7 @@ func (r *runOptions) resumeCommand(request bridge.Request, conversation string) 
 		command = append(append(command, "--"), r.options.agy.Flags...)
 	}
 	for i, word := range command {
-		command[i] = quoteForShell(word)
+		command[i] = text.ShellWord(word)
 	}
 	return strings.Join(command, " ")
 }

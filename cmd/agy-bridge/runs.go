@@ -29,13 +29,13 @@ func runsCommand(o *options) *cobra.Command {
 		Short: "List the recorded runs, or show or stop one",
 		Long: `List the recorded runs and their tokens, or print one run's result.
 RUN is a run's id, or "last" for the newest.`,
-		Example: `  agy-bridge runs --since 24h
+		Example: `  agy-bridge runs --since 7d
   agy-bridge runs last --log --follow`,
 		Args: maxArgs(1),
 		RunE: o.action(r.run),
 	}
 	flags := command.Flags()
-	flags.Var(&r.since, "since", "list only the runs that began this recently, such as 24h")
+	flags.Var(&r.since, "since", "list only the runs that began this recently, such as 12h or 7d")
 	flags.BoolVar(&r.asJSON, "json", false, "print the list or the log as one JSON object a line")
 	flags.BoolVar(&r.log, "log", false, "print all that RUN did")
 	flags.BoolVar(&r.follow, "follow", false, "print the log, and go on until RUN ends")

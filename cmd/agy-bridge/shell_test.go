@@ -5,9 +5,11 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -61,11 +63,62 @@ func TestTheResumeCommandKeepsEveryOption(t *testing.T) {
 	assert.Equal(t, lasting(w.Journal(agytest.Launched)[0]), lasting(w.Journal(agytest.Launched)[1]))
 }
 
-func TestHintsSpeakToAPerson(t *testing.T) {
-	for _, code := range fault.Codes() {
-		assert.NotRegexp(t, `[a-z][A-Z]|the user|agy://|: (true|false)`, withFlags(fault.ForUser(fault.New(code, "").Hint)))
+// hintsInSource returns the text of each hint that the command line could show, as far as it is written out.
+func hintsInSource(t *testing.T) (hints []string) {
+	all, err := filepath.Glob("../../internal/*/*.go")
+	deeper, _ := filepath.Glob("../../internal/agent/*/*.go")
+	require.NoError(t, err)
+	const literal = `"(?:\\.|[^"\\])*"`
+	hint := regexp.MustCompile(`Hint(?:\(|:| \+?=)\s*((?:` + literal + `\s*\+?\s*)+)`)
+	for _, path := range append(all, deeper...) {
+		if strings.HasSuffix(path, "_test.go") || filepath.Base(filepath.Dir(path)) == "server" {
+			continue
+		}
+		for _, match := range hint.FindAllStringSubmatch(readFile(t, path), -1) {
+			hints = append(hints, regexp.MustCompile(`^"|"\s*\+\s*"|"[\s+]*$`).ReplaceAllString(match[1], ""))
+		}
 	}
+	return hints
+}
+
+func TestHintsSpeakToAPerson(t *testing.T) {
+	hints := hintsInSource(t)
+	require.Greater(t, len(hints), 80)
+	for _, code := range fault.Codes() {
+		hints = append(hints, fault.New(code, "").Hint)
+	}
+	for _, hint := range hints {
+		if !strings.Contains(hint, "`runId`") { // Only a call with itemsFile gets that one.
+			assert.NotRegexp(t, "`[a-z]+[A-Z]|the user|the operator|yourself|agy://|: (true|false)`|, or to ", withFlags(fault.ForUser(strings.ReplaceAll(hint, "%s", "isolate"))))
+		}
+	}
+	assert.Equal(t, "It failed. Mend it.", fault.ForUser("It failed. Ask the user to mend it."))
 	assert.Equal(t, "--cwd \"/a/`mode`\" needs --read-only", withFlags("`cwd` \"/a/`mode`\" needs `readOnly: true`"))
+}
+
+func TestHelpShowsOnlyTheFlagsThatMatter(t *testing.T) {
+	m := newMachine(t)
+	w := m.playing()
+	for name, flags := range flagsThatMatter {
+		for flag := range strings.FieldsSeq(flags) {
+			assert.Contains(t, m.run(w, "", name, "--help").stdout, " --"+flag+" ")
+		}
+	}
+	assert.Equal(t, 7, strings.Count(m.run(w, "", "help", "runs").stdout, "  --")+1)
+	assert.NotContains(t, m.run(w, "", "version", "--help").stdout, "--state-dir")
+	assert.Contains(t, m.run(w, "", "--help").stdout, "--idle")
+	assert.Zero(t, m.run(w, "", "runs", "--idle=0", "--since=7d").status)
+}
+
+func TestDurations(t *testing.T) {
+	for word, want := range map[string]time.Duration{"90": 90 * time.Second, "7d": 7 * day, "1.5d": 36 * time.Hour, "1d2h30m": 26*time.Hour + 30*time.Minute} {
+		var d duration
+		require.NoError(t, d.Set(word))
+		assert.Equal(t, want, time.Duration(d))
+	}
+	for _, word := range []string{"d", "-1d", "7days", "1.2.3d", "999999999d"} {
+		assert.Error(t, new(duration).Set(word), word)
+	}
 }
 
 func TestPipedInput(t *testing.T) {

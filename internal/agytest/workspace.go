@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 )
@@ -97,14 +98,19 @@ func (w Workspace) path(name string) string { return filepath.Join(string(w), ".
 // Build compiles the stand-in and the bridge into dir, as agy and agy-bridge.
 func Build(dir string, race bool) error {
 	build := exec.Command("go", "build", fmt.Sprintf("-race=%t", race), "-o", dir+string(filepath.Separator),
-		"agy-bridge/cmd/agy-bridge", "agy-bridge/internal/agytest/agy")
+		"agy-bridge/cmd/agy-bridge", "agy-bridge/internal/agytest/standin")
 	if !race {
 		build.Env = append(os.Environ(), "CGO_ENABLED=0") // This is how it is released.
 	}
 	if output, err := build.CombinedOutput(); err != nil {
 		return fmt.Errorf("%w: %s", err, output)
 	}
-	return nil
+	// Its package has another name, or `go install ./...` would hide the real agy behind it.
+	suffix := ""
+	if runtime.GOOS == "windows" {
+		suffix = ".exe"
+	}
+	return os.Rename(filepath.Join(dir, "standin"+suffix), filepath.Join(dir, "agy"+suffix))
 }
 
 func must[T any](value T, err error) T {

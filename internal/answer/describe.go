@@ -35,13 +35,7 @@ func (p problem) describe(found any) string {
 		return want(`a match for exactly one "oneOf" branch, but it matches %d and %d`,
 			k.Subschemas[0], k.Subschemas[1])
 	case *kind.Format:
-		if k.Want == "regex" {
-			return want("a regular expression: %v", k.Err)
-		}
-		if IsEvidence(k.Want) {
-			return want("%v", k.Err)
-		}
-		return want("the format %s", k.Want)
+		return want("%s", wantedOf(k.Want, k.Err))
 	case *kind.Pattern:
 		return want("a match for %s", k.Want)
 	case *kind.MinLength:

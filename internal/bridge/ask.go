@@ -24,7 +24,7 @@ type groundwork struct {
 // ask is the job of a call with one question: it has the agent answer, and reports what changed.
 func ask(ctx context.Context, p *plan, g groundwork, run *runs.Run, runner *task.Runner) (runs.Outcome, error) {
 	hasWaited := run.Begun()
-	w, err := openWorkspace(ctx, p, g.sandbox, run)
+	w, err := openWorkspace(ctx, p, run)
 	if err != nil {
 		return runs.Outcome{}, err
 	}
@@ -45,6 +45,11 @@ func ask(ctx context.Context, p *plan, g groundwork, run *runs.Run, runner *task
 	q.task.Prepare = func(ctx context.Context) error {
 		if err := snapshot(ctx, p, w, run); err != nil {
 			return err
+		}
+		if p.isolate && g.sandbox != nil { // Packages can take seconds to copy, as the agent does to start.
+			if err := w.CopyDependencies(ctx, g.sandbox.CanMount(), p.rules.Denies); err != nil {
+				return copyError(ctx, err)
+			}
 		}
 		return proof.begin(ctx, run, g.next)
 	}
@@ -79,46 +84,36 @@ func snapshot(ctx context.Context, p *plan, w *workspace.Workspace, run *runs.Ru
 	return nil
 }
 
-// openWorkspace returns where the agent is to work. For an isolated call it makes the
-// copy, or carries on from its conversation's.
-func openWorkspace(
-	ctx context.Context, p *plan, sandbox *confine.Sandbox, run *runs.Run,
-) (*workspace.Workspace, error) {
+// openWorkspace returns where the agent is to work. For an isolated call it makes the copy, or carries on from
+// its conversation's. That must come before the agent starts, since the user's rules are matched against its files.
+func openWorkspace(ctx context.Context, p *plan, run *runs.Run) (*workspace.Workspace, error) {
 	if !p.isolate {
 		return workspace.InPlace(p.spec.Dirs, p.editedTrees()), nil
 	}
 	run.Describe(func(s *runs.Summary) { s.Copy, s.Root = p.next.Copy, p.next.Root })
 	run.Begin("copying the working files")
-	w, err := makeCopy(ctx, p, sandbox, run)
-	if ctx.Err() != nil && err != nil {
-		return nil, ctx.Err()
-	}
+	dir, err := run.TakeCopy(p.next.Copy)
 	if err != nil {
-		return nil, fault.New(fault.AgyFailed, "cannot make the private copy: %v", err).
-			WithHint("Nothing ran. Check the free space in the state folder. " +
-				"If an earlier copy cannot be made again, apply its run and start a new conversation.")
+		return nil, copyError(ctx, err)
+	}
+	made, err := p.trees[0].Repository.Isolate(ctx, dir, p.stateDir, p.rules.Denies)
+	if err != nil {
+		return nil, copyError(ctx, err)
+	}
+	w := workspace.InCopy(made, p.spec.Dirs[0])
+	if err := os.MkdirAll(w.Dirs[0], 0o700); err != nil { // It may have been made since the copy was.
+		w.Close()
+		return nil, copyError(ctx, err)
 	}
 	run.ShowPathsAs(w.Original)
 	return w, nil
 }
 
-func makeCopy(ctx context.Context, p *plan, sandbox *confine.Sandbox, run *runs.Run) (*workspace.Workspace, error) {
-	dir, err := run.TakeCopy(p.next.Copy)
-	if err != nil {
-		return nil, err
+func copyError(ctx context.Context, err error) error {
+	if ctx.Err() != nil {
+		return ctx.Err()
 	}
-	made, err := p.trees[0].Repository.Isolate(ctx, dir, p.stateDir, p.rules.Denies)
-	if err != nil {
-		return nil, err
-	}
-	w := workspace.InCopy(made, p.spec.Dirs[0])
-	err = os.MkdirAll(w.Dirs[0], 0o700) // It may have been made since the copy was.
-	if err == nil && sandbox != nil {
-		err = w.CopyDependencies(ctx, sandbox.CanMount(), p.rules.Denies)
-	}
-	if err != nil {
-		w.Close()
-		return nil, err
-	}
-	return w, nil
+	return fault.New(fault.AgyFailed, "cannot make the private copy: %v", err).
+		WithHint("Nothing ran. Check the free space in the state folder. " +
+			"If an earlier copy cannot be made again, apply its run and start a new conversation.")
 }

@@ -52,7 +52,7 @@ func (b *Bridge) Summary(id string) (runs.Summary, error) {
 func recordError(err error) error {
 	if errors.Is(err, runs.ErrUnknown) {
 		return fault.New(fault.InvalidArgument, "the run is unknown: %v", err).
-			WithHint("Check its id. `agy-bridge runs` lists the runs, as does the resource agy://runs.")
+			WithHint("Check its id. `agy-bridge runs` lists the runs.")
 	}
 	return fault.From(err).WithHint("Other runs are not affected. If a newer agy-bridge wrote it, use that one.")
 }

@@ -9,6 +9,7 @@ import (
 	"agy-bridge/internal/pattern"
 	"agy-bridge/internal/review"
 	"agy-bridge/internal/runs"
+	"agy-bridge/internal/text"
 	"agy-bridge/internal/workspace"
 )
 
@@ -23,20 +24,25 @@ func (in *input) readDiff(ctx context.Context, p *plan, run *runs.Run) (err erro
 		}
 	}
 	if in.diff, err = p.trees[0].Repository.Diff(ctx, options); err != nil {
-		return diffError(ctx, r, err)
+		return diffError(ctx, p, err)
 	}
 	run.Warn(in.diff.Warnings()...)
 	if !r.isReview() {
 		return nil
 	}
-	if in.rules, err = review.Rules(ctx, in.diff); err != nil {
+	in.rules, err = review.Rules(ctx, in.diff)
+	if errors.Is(err, workspace.ErrMissingObject) {
+		return diffError(ctx, p, err)
+	}
+	if err != nil {
 		return err
 	}
 	in.parts, err = splitReview(p, *in)
 	return err
 }
 
-func diffError(ctx context.Context, r Request, err error) error {
+func diffError(ctx context.Context, p *plan, err error) error {
+	r := p.request
 	failure := fault.BadArgument("diff", "%q: %v", r.Diff, err)
 	switch {
 	case ctx.Err() != nil:
@@ -53,8 +59,11 @@ func diffError(ctx context.Context, r Request, err error) error {
 			"For committed work, name the base branch, which a shallow clone must fetch first.")
 	case errors.Is(err, workspace.ErrDiffTooLarge):
 		return failure.WithHint("Name a smaller range, or narrow it with `files`.")
-	default:
-		return fault.New(fault.AgyFailed, "cannot gather the diff: %v", err).
-			WithHint("Correct what git says. A partial clone must have fetched the files of both sides.")
 	}
+	failure = fault.New(fault.AgyFailed, "cannot gather the diff: %v", err)
+	if remote := p.trees[0].Repository.PromisorRemote(ctx); remote != "" {
+		return failure.WithHint("This is a partial clone, and the bridge fetches nothing. Fetch what it lacks, "+
+			"with `git fetch --refetch --no-filter %s`.", text.ShellWord(remote))
+	}
+	return failure.WithHint("Correct what git says.")
 }

@@ -17,22 +17,24 @@ func (c *Config) checkAccess(r Request) error {
 	case agent.Nested():
 		return nested()
 	case c.ReadOnly && (isFalse(r.ReadOnly) || isFalse(r.Sandbox) || r.Mode != "" || isTrue(r.Isolate)):
-		return notAllowed("this server is --read-only, which rules out `readOnly: false`, `sandbox: false`, " +
-			"`mode` and `isolate`").
-			WithHint("Try again without them, and make any edits yourself.")
+		return notAllowed("agy-bridge was started with --read-only, which rules out `readOnly: false`, `sandbox: " +
+			"false`, `mode` and `isolate`").
+			WithHint(readOnlyHint)
 	case c.ReadOnly && (r.Check != "" || len(r.Protect) > 0):
-		return notAllowed("this server is --read-only, which rules out `check` and `protect`").
-			WithHint("Try again without them, and make any edits yourself.")
+		return notAllowed("agy-bridge was started with --read-only, which rules out `check` and `protect`").
+			WithHint(readOnlyHint)
 	case c.RequireSandbox && isFalse(r.Sandbox):
-		return notAllowed("`sandbox: false` is ruled out, unless the operator passes --require-sandbox=false").
-			WithHint("Try again without it, and run what needs more access yourself.")
+		return notAllowed("`sandbox: false` is ruled out, unless agy-bridge is started with --require-sandbox=false").
+			WithHint("Try again without it, and run whatever needs more access another way.")
 	}
 	return nil
 }
 
+const readOnlyHint = "Try again without them. The agent can then advise, and the edits must be made another way."
+
 func nested() error {
 	return notAllowed("this bridge was started by an agent that a bridge is running, and would call itself").
-		WithHint("Do the task yourself, with your own tools.")
+		WithHint("Do the task without agy-bridge, or start that from outside the agent.")
 }
 
 // guard returns the check for task.Runner.Guard. dirs are the user's own, which an isolated agent does not work in.

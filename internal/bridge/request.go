@@ -16,54 +16,39 @@ import (
 // reads: `make generate` turns them into schemas/input.json, which some clients
 // strip of all descriptions once it passes 5,000 bytes.
 type Request struct {
-	// The task, with its context: the agent sees nothing of your conversation. Required, but for a review.
+	// The task, with all its context: the agent sees nothing of your conversation. Required, but for a review.
 	Prompt string `json:"prompt,omitzero"`
 	// Absolute path of the project directory. Required.
 	Cwd string `json:"cwd,omitzero"`
-	// JSON Schema for the answer, with any root type. Use it whenever you will act on the answer.
+	// JSON Schema for the answer, of any root type. Use it whenever you will act on the answer.
 	JSONSchema jsontext.Value `json:"jsonSchema,omitzero"`
-	// In place of jsonSchema: a JSON or YAML file, such as api.yaml#/components/schemas/Ticket, or "review".
-	JSONSchemaFile string `json:"jsonSchemaFile,omitzero"`
-	// Continue this conversation. It keeps its backend, model, readOnly, isolate, check and protect, unless named.
-	ConversationID string `json:"conversationId,omitzero" jsonschema:"maxLength=256"`
-	// Seconds that the agent may work. Default 120, or 300 for a review. Use 900 or more for a refactor.
-	Timeout float64 `json:"timeout,omitzero" jsonschema:"minimum=0"`
-	// Default false. True forbids edits. agy can then open files, but not list or search them.
-	ReadOnly *bool `json:"readOnly,omitzero"`
-	// Default false. True works in a private copy of the git repository, whose edits wait for apply.
-	Isolate *bool `json:"isolate,omitzero"`
-	// Paths or globs to put in the message, which saves the agent's reads. With diff, they narrow it.
+	// Paths or globs, from cwd, to put in the message, images too. "!" excludes. With diff, they narrow it.
 	Files []string `json:"files,omitzero" jsonschema:"maxItems=1000"`
-	// Show the agent a git change: HEAD (uncommitted work), staged, a branch (all since the merge base) or A..B.
-	Diff string `json:"diff,omitzero" jsonschema:"maxLength=256"`
-	// Ask the prompt about each of up to 1,000 strings, read-only. Needs a schema, for one item's answer.
-	Items []string `json:"items,omitzero" jsonschema:"maxItems=1000"`
-	// In place of items: a file of any size, with an item in each line, or each row of a .csv or .tsv.
-	ItemsFile string `json:"itemsFile,omitzero"`
-
-	// A command, such as "go test ./...", that the bridge runs after the edits. SUCCESS then means that it passed.
+	// Default false: the agent may edit cwd. True forbids that; agy can then open files, but not list or search them.
+	ReadOnly *bool `json:"readOnly,omitzero"`
+	// A command, such as "go test ./...", that the bridge runs offline after the edits. SUCCESS means that it passed.
 	Check string `json:"check,omitzero" jsonschema:"maxLength=8192"`
-	// Paths or globs, such as the tests, that the run may not change, delete or add to.
+
+	// Edits: paths or globs, such as the tests, that the run may not change, delete or add to.
 	Protect []string `json:"protect,omitzero" jsonschema:"maxItems=256"`
+	// Edits or searches: true works in a private copy of the git repository. Its edits wait for apply.
+	Isolate *bool `json:"isolate,omitzero"`
+	// Reviews: the git change to show. HEAD (uncommitted), staged, a base branch (all since the merge base) or A..B.
+	Diff string `json:"diff,omitzero" jsonschema:"maxLength=256"`
+	// Reviews: "review". Or, in place of jsonSchema, a JSON or YAML file, as api.yaml#/components/schemas/Ticket.
+	JSONSchemaFile string `json:"jsonSchemaFile,omitzero"`
+	// Bulk: ask the prompt about each string, read-only. A file's path brings the file. The schema is for one answer.
+	Items []string `json:"items,omitzero" jsonschema:"maxItems=1000"`
+	// Bulk: in place of items, a file in cwd with any number: one for each line, or each row of a .csv or .tsv.
+	ItemsFile string `json:"itemsFile,omitzero"`
+	// Follow up on an earlier result. It keeps backend, model, readOnly, isolate, check and protect, unless named.
+	ConversationID string `json:"conversationId,omitzero" jsonschema:"maxLength=256"`
+	// Seconds that the agent may work. Default 120, or 300 for a review. Use 900 or more for a large edit.
+	Timeout float64 `json:"timeout,omitzero" jsonschema:"minimum=0"`
 
-	// Default agy. codex works only if the server allows it.
-	Backend string `json:"backend,omitzero" jsonschema:"enum=agy,enum=codex"`
-	// Omit for the default. agy://status lists the names.
-	Model string `json:"model,omitzero" jsonschema:"maxLength=256"`
-	// Reasoning effort. Omit for the default.
-	Effort string `json:"effort,omitzero" jsonschema:"enum=low,enum=medium,enum=high,enum=xhigh,enum=max"`
-	// Name of a custom agy agent.
-	Agent string `json:"agent,omitzero" jsonschema:"maxLength=256"`
-	// Default accept-edits. plan makes agy plan first, but does not block edits.
-	Mode string `json:"mode,omitzero" jsonschema:"enum=plan,enum=accept-edits"`
-	// Default true: no network, and no writes outside the workspace. False gives full access, if the server allows it.
-	Sandbox *bool `json:"sandbox,omitzero"`
-	// More workspace directories, as absolute paths.
-	AddDirs []string `json:"addDirs,omitzero" jsonschema:"maxItems=64"`
-
-	// Return RUNNING if the run is still going after this many seconds; 0 returns at once. Default: wait until it ends.
+	// Return RUNNING and a runId after this many seconds; 0 returns at once. Default: wait for the end.
 	Wait *float64 `json:"wait,omitzero" jsonschema:"minimum=0"`
-	// Collect this run: alone, or with wait, cancel, apply or undo. In a call with itemsFile: resume it.
+	// Collect a run: pass it alone, or with wait, cancel, apply or undo. Added to a whole itemsFile call, it resumes.
 	RunID string `json:"runId,omitzero"`
 	// With runId: stop the run.
 	Cancel bool `json:"cancel,omitzero"`
@@ -71,6 +56,21 @@ type Request struct {
 	Apply bool `json:"apply,omitzero"`
 	// With runId: take the run's edits out of the workspace.
 	Undo bool `json:"undo,omitzero"`
+
+	// Rare. Default agy. codex, for a second opinion, works only if the server allows it.
+	Backend string `json:"backend,omitzero" jsonschema:"enum=agy,enum=codex"`
+	// Rare. agy://status lists the names.
+	Model string `json:"model,omitzero" jsonschema:"maxLength=256"`
+	// Rare. Reasoning effort.
+	Effort string `json:"effort,omitzero" jsonschema:"enum=low,enum=medium,enum=high,enum=xhigh,enum=max"`
+	// Rare. Name of a custom agy agent.
+	Agent string `json:"agent,omitzero" jsonschema:"maxLength=256"`
+	// Rare. plan makes agy plan first, but does not block edits.
+	Mode string `json:"mode,omitzero" jsonschema:"enum=plan,enum=accept-edits"`
+	// Rare. Default true: commands get no network and write only in the workspace. False needs the server's leave.
+	Sandbox *bool `json:"sandbox,omitzero"`
+	// Rare. More workspace directories, as absolute paths.
+	AddDirs []string `json:"addDirs,omitzero" jsonschema:"maxItems=64"`
 
 	// Input is text that the command line was piped. It follows the prompt.
 	Input string `json:"-"`

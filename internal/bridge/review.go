@@ -39,7 +39,7 @@ func askParts(ctx context.Context, p *plan, in input, run *runs.Run, runner *tas
 	if err != nil {
 		return runs.Outcome{}, err
 	}
-	w, err := openWorkspace(ctx, p, nil, run)
+	w, err := openWorkspace(ctx, p, run)
 	release()
 	if err != nil {
 		return runs.Outcome{}, err

@@ -33,7 +33,8 @@ func (c *Config) validate(r Request) (Request, error) {
 		return r, err
 	}
 	if r.Timeout > c.MaxTimeout.Seconds() {
-		return r, fault.BadArgument("timeout", "is over this server's limit of %g seconds", c.MaxTimeout.Seconds())
+		return r, fault.BadArgument("timeout", "is over the %g seconds that --max-timeout allows",
+			c.MaxTimeout.Seconds())
 	}
 	if r.Timeout == 0 && r.isReview() {
 		r.Timeout = c.ReviewTimeout.Seconds()
@@ -72,8 +73,8 @@ func (c *Config) resolveDir(argument, dir string) (string, error) {
 		return "", fault.BadArgument(argument, "%q: %v", text.Clip(dir, 200), err)
 	}
 	if !c.inRoots(resolved) {
-		return "", notAllowed("%q is outside this server's --root", resolved).
-			WithHint("Work in a directory inside %q, or have it added as a --root.", c.Roots)
+		return "", notAllowed("%q is outside every --root", resolved).
+			WithHint("Work in a directory inside %q. Ask the user to add a --root, if that will not do.", c.Roots)
 	}
 	return resolved, nil
 }
@@ -167,7 +168,8 @@ func (r Request) checkFor(backend agent.Traits) error {
 			WithHint("Save the bulk to a file in `cwd`, and name that in `files`.")
 	}
 	if r.hasItems() && backend.JoinsLatest {
-		return fault.BadArgument("items", "needs new conversations, but the operator's flags join the latest one")
+		return fault.New(fault.InvalidArgument, "items need new conversations, but agy's flags join the latest one").
+			WithHint("Ask the user to take --continue out of those flags.")
 	}
 	return nil
 }

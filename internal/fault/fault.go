@@ -5,7 +5,7 @@
 //
 // Each message and hint is written once, for a calling model and for a person alike. It
 // names an argument in backquotes, as in `readOnly: true`, which the command line shows as
-// a flag. A hint that only the user can follow starts with "Ask the user to".
+// a flag. A sentence that only the user can follow starts with "Ask the user to".
 package fault
 
 import (
@@ -17,6 +17,7 @@ import (
 	"runtime/debug"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"agy-bridge/internal/text"
 )
@@ -53,7 +54,7 @@ const (
 var hints = map[Code]string{
 	InvalidArgument:  "Correct the argument and try again.",
 	InvalidSchema:    "Correct the schema and try again.",
-	NotAllowed:       "Ask the user to check the flags of agy-bridge.",
+	NotAllowed:       "Ask the user to change the flag or the setting that the message names.",
 	AgyNotFound:      "Ask the user to install the Antigravity CLI, or point AGY_PATH at it.",
 	AgyUnsupported:   "Ask the user to update agy. `agy-bridge doctor` shows what it lacks.",
 	Unauthenticated:  "Ask the user to check GEMINI_API_KEY, or run `agy` in a terminal and sign in.",
@@ -73,7 +74,7 @@ var hints = map[Code]string{
 	Conflict: "Nothing was written. Take the other changes out of those files and try again, " +
 		"or make this change by hand from the run's patch.",
 	OutputTooLarge: "Ask for less, or for a file.",
-	AgyFailed:      "Ask the user to read the message. `agy-bridge doctor` checks the set-up.",
+	AgyFailed:      "Ask the user to run `agy-bridge doctor`, if the message does not make the cause clear.",
 }
 
 // Codes lists every code.
@@ -159,10 +160,12 @@ func CodeOf(err error) Code {
 
 // ForUser returns a hint as it is said to the user, who need not be asked.
 func ForUser(hint string) string {
-	if rest, found := strings.CutPrefix(hint, "Ask the user to "); found {
-		return strings.ToUpper(rest[:1]) + rest[1:]
+	sentences := strings.Split(hint, "Ask the user to ")
+	for i := 1; i < len(sentences); i++ {
+		_, size := utf8.DecodeRuneInString(sentences[i])
+		sentences[i] = strings.ToUpper(sentences[i][:size]) + sentences[i][size:]
 	}
-	return hint
+	return strings.Join(sentences, "")
 }
 
 // BadArgument is the error for the argument called name, with which its message starts.

@@ -63,7 +63,7 @@ func nameIn(item jsontext.Value) string {
 	return name
 }
 
-const tooLargeHint = "Cut it into smaller items, or ask about it in a call of its own, with `files`."
+const tooLargeHint = "Cut it into smaller items, or ask about it alone, with `files`."
 
 // newEntry brings an item's file. It settles an item that has an earlier answer, or cannot be asked about.
 func (j *Job) newEntry(ctx context.Context, item Item, index int, ignores *workspace.Ignores) *entry {

@@ -2,6 +2,7 @@ package review
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 
@@ -38,6 +39,8 @@ func Rules(ctx context.Context, d *workspace.Diff) (string, error) {
 	switch {
 	case ctx.Err() != nil:
 		return "", ctx.Err()
+	case errors.Is(err, workspace.ErrMissingObject):
+		return "", fmt.Errorf("%s is %w", rulesFile, err)
 	case err != nil:
 		return "", fault.New(fault.InvalidArgument, "%s, at the change's base, is %v", rulesFile, err).
 			WithHint("In a commit of its own, make it a text of up to %d bytes: UTF-8, "+

@@ -176,3 +176,11 @@ func ReadPiped(r io.Reader, limit int) (string, error) {
 	data, err := readAll(Decode(r), limit)
 	return string(data), err
 }
+
+// ShellWord returns a word that a POSIX shell reads back as it is.
+func ShellWord(word string) string {
+	if regexp.MustCompile(`^[\w@%+=:,./-]+$`).MatchString(word) {
+		return word
+	}
+	return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
+}

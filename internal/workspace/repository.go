@@ -62,6 +62,18 @@ func (r *Repository) SharedGitDir() string {
 	return ""
 }
 
+// PromisorRemote returns the remote that a partial clone fetches its missing files from, or "" for a whole clone.
+func (r *Repository) PromisorRemote(ctx context.Context) string {
+	// git fails if no key matches.
+	settings, _ := usersGit(r.Root).list(ctx, nil, "config", "-z", "--get-regexp", `^remote\..*\.promisor$`)
+	for _, setting := range settings {
+		if key, value, _ := strings.Cut(setting, "\n"); value == "true" {
+			return strings.TrimSuffix(strings.TrimPrefix(key, "remote."), ".promisor")
+		}
+	}
+	return ""
+}
+
 // GitDirs lists the folders in which git keeps the repository's own files.
 func (r *Repository) GitDirs() []string { return []string{r.gitDir, r.commonDir} }
 

@@ -54,7 +54,7 @@ func (d *Diff) BaseText(ctx context.Context, name string, limit int) (content st
 		if !found.isBlob() {
 			break
 		}
-		err = d.shadow.eachBlob(ctx, []string{found.id}, func(_ int, blob io.Reader, _ int64) error {
+		err = d.readBlob(ctx, found, func(blob io.Reader) (err error) {
 			content, err = text.ReadContent(blob, limit)
 			return err
 		})
@@ -71,11 +71,26 @@ func (d *Diff) textAt(ctx context.Context, tree, name string) (content string, e
 	if err != nil || !found.isBlob() {
 		return "", found.mode == submoduleMode, err
 	}
-	err = d.shadow.eachBlob(ctx, []string{found.id}, func(_ int, blob io.Reader, _ int64) error {
+	err = d.readBlob(ctx, found, func(blob io.Reader) error {
 		content = textOf(blob)
 		return nil
 	})
 	return content, true, err
+}
+
+// ErrMissingObject is for a file that a tree names and git does not have, as in a partial clone.
+var ErrMissingObject = errors.New("missing from git's objects")
+
+func (d *Diff) readBlob(ctx context.Context, o object, read func(io.Reader) error) error {
+	outcome := ErrMissingObject
+	err := d.shadow.eachBlob(ctx, []string{o.id}, func(_ int, blob io.Reader, _ int64) error {
+		outcome = read(blob)
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	return outcome
 }
 
 // entryAt looks for a name in a tree. One that is denied is not there.

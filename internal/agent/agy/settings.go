@@ -59,7 +59,7 @@ func readSettings() (settings userSettings, _ error) {
 	}
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return userSettings{}, fault.New(fault.NotAllowed,
-			"the bridge must keep to the user's own rules, but %s cannot be read: %v", settingsPath(), err).
+			"the bridge must keep to the rules in agy's settings, but %s cannot be read: %v", settingsPath(), err).
 			WithHint("Ask the user to mend that file. It must be strict JSON, " +
 				"with permissions.allow and permissions.deny as lists of strings.")
 	}

@@ -1,4 +1,4 @@
-// Command agy is the scripted stand-in for the Antigravity CLI.
+// Command standin is the scripted stand-in for the Antigravity CLI.
 package main
 
 import "agy-bridge/internal/agytest"
