@@ -108,6 +108,23 @@ func TestClientClaudeCode(t *testing.T) {
 	})
 }
 
+func TestClientClaudeCodeInstallsThePlugin(t *testing.T) {
+	m, claude := newMachine(t), installed(t, "@anthropic-ai/claude-code-*/claude")
+	w := m.playing(agytest.Finishes(rightAge))
+	const tool = "mcp__plugin_agy_agy__cli"
+	model := newMockModel(t, anthropicCalling(tool, fmt.Sprintf(`{"prompt":"Who?","cwd":%q,"jsonSchema":%s}`, w, person)))
+	for _, command := range []string{"validate --strict .", "validate --strict plugin", "marketplace add ./", "install agy@agy-bridge"} {
+		done := m.client("../..", claudeEnv(model), claude, strings.Fields("plugin "+command)...)
+		require.Zero(t, done.status, done)
+	}
+	assert.Regexp(t, `Skills \(3\)(?s:.*)Hooks \(0\)`, m.client(w, claudeEnv(model), claude, "plugin", "details", "agy").stdout)
+
+	done := m.client(w, claudeEnv(model), claude, "-p", "/agy:ask Who wrote it?", "--allowedTools", tool)
+	require.Zero(t, done.status, done)
+	assert.Contains(t, model.requests.String(), "The question: Who wrote it?")
+	assert.JSONEq(t, rightAge, string(resultIn(t, model.toolResult.String()).StructuredOutput))
+}
+
 func TestClientClaudeCodeGetsALargeAnswerWhole(t *testing.T) {
 	m, claude := newMachine(t), installed(t, "@anthropic-ai/claude-code-*/claude")
 	large := `{"rows":[` + joined(5000, `"the row number %d"`) + `]}`

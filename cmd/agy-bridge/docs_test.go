@@ -19,6 +19,7 @@ import (
 
 	"agy-bridge/internal/agytest"
 	"agy-bridge/internal/fault"
+	"agy-bridge/internal/paths"
 	"agy-bridge/internal/runs"
 	"agy-bridge/schemas"
 )
@@ -99,10 +100,12 @@ func TestExamplesRun(t *testing.T) {
 	require.NoError(t, os.Chmod(m.write(filepath.Join(m.home, "bin", "go"), "#!/bin/sh\n"), 0o700)) // Every check passes.
 	m.env[0] += string(filepath.ListSeparator) + filepath.Join(m.home, "bin")
 	c := m.serve("--max-repairs=0", "--idle=0")
-	paths, err := filepath.Glob("../../docs/*.md")
+	manual, err := filepath.Glob("../../docs/*.md")
+	require.NoError(t, err)
+	skills, err := filepath.Glob("../../plugin/skills/*/SKILL.md")
 	require.NoError(t, err)
 	pages := []string{readResource(c, "agy://guide")}
-	for _, path := range append(paths, "../../README.md") {
+	for _, path := range slices.Concat(manual, skills, []string{"../../README.md"}) {
 		pages = append(pages, readFile(t, path))
 	}
 
@@ -143,4 +146,23 @@ func TestExamplesRun(t *testing.T) {
 		}
 	}
 	assert.Greater(t, calls, 10)
+}
+
+func TestLinksLeadSomewhere(t *testing.T) {
+	pages, err := filepath.Glob("../../docs/*.md")
+	require.NoError(t, err)
+	for _, page := range append(pages, "../../README.md") {
+		for _, link := range regexp.MustCompile(`\]\(([^:)#]*)#?([^:)]*)\)`).FindAllStringSubmatch(readFile(t, page), -1) {
+			target := filepath.Join(filepath.Dir(page), cmp.Or(link[1], filepath.Base(page)))
+			require.True(t, paths.Exists(target), "%s: %s", page, link[0])
+			if link[2] == "" {
+				continue
+			}
+			var anchors []string
+			for _, heading := range regexp.MustCompile(`(?m)^#+ (.*)`).FindAllStringSubmatch(readFile(t, target), -1) {
+				anchors = append(anchors, strings.ReplaceAll(regexp.MustCompile(`[^\w -]`).ReplaceAllString(strings.ToLower(heading[1]), ""), " ", "-"))
+			}
+			assert.Contains(t, anchors, link[2], page)
+		}
+	}
 }

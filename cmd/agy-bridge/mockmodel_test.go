@@ -69,7 +69,9 @@ func flatten(content json.RawMessage) (text string) {
 	return text
 }
 
-func anthropic(arguments string) dialect {
+func anthropic(arguments string) dialect { return anthropicCalling("mcp__agy__cli", arguments) }
+
+func anthropicCalling(tool, arguments string) dialect {
 	return func(request modelRequest) (_ []string, toolResult string) {
 		for _, message := range request.Messages {
 			var blocks []modelItem
@@ -82,7 +84,7 @@ func anthropic(arguments string) dialect {
 		}
 		block, delta, stop := `{"type":"text","text":""}`, `{"type":"text_delta","text":"Done."}`, "end_turn"
 		if toolResult == "" && len(request.Tools) > 0 {
-			block, stop = `{"type":"tool_use","id":"use","name":"mcp__agy__cli","input":{}}`, "tool_use"
+			block, stop = `{"type":"tool_use","id":"use","name":"`+tool+`","input":{}}`, "tool_use"
 			delta = fmt.Sprintf(`{"type":"input_json_delta","partial_json":%q}`, arguments)
 		}
 		return []string{

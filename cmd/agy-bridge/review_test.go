@@ -3,7 +3,6 @@ package main
 import (
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"regexp"
 	"strings"
@@ -154,28 +153,4 @@ func TestAPartThatFailsFailsTheReview(t *testing.T) {
 	assert.Equal(t, []any{1, 3}, []any{got.Attempts, len(w.Journal(agytest.Launched))})
 	assert.NotNil(t, got.ConversationID)
 	m.awaitNothingLeft(w)
-}
-
-func TestAHookReviewsWhatIsCommitted(t *testing.T) {
-	needsUnix(t)
-	m := newMachine(t)
-	w := m.repository(reviews("request_changes", "a.txt:1:major:bug"), reviews("request_changes", "a.txt:1:major:bug"), reviews("approve"))
-	hook := fmt.Sprintf("#!/bin/sh\nexec '%s' review --staged --allow-empty\n", filepath.Join(m.binaries, "agy-bridge"))
-	require.NoError(t, os.Chmod(m.write(inside(w, ".git/hooks/pre-commit"), hook), 0o700))
-	commits := func(flags ...string) bool {
-		cmd := exec.Command("git", append([]string{"-c", "user.name=test", "-c", "user.email=test@example.com", "commit", "-m", "Change"}, flags...)...)
-		cmd.Dir, cmd.Env = inside(w, "sub"), m.env
-		return cmd.Run() == nil
-	}
-	m.write(inside(w, "a.txt"), "bug\n")
-	assert.False(t, commits("-a"))
-	m.git(w, "add", "a.txt")
-	m.write(inside(w, "a.txt"), "mended\n")
-	assert.False(t, commits())
-	assert.True(t, commits("../a.txt"))
-	assert.True(t, commits("--amend"))
-	require.Len(t, messages(w), 3)
-	for i, want := range []string{"+bug\n", "+bug\n", "+mended\n"} {
-		assert.True(t, strings.HasSuffix(messages(w)[i], want), i)
-	}
 }

@@ -4,10 +4,7 @@ package main
 
 import (
 	"fmt"
-	"os"
 	"os/exec"
-	"path/filepath"
-	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -89,7 +86,7 @@ func TestToolchains(t *testing.T) {
 			out, err := setup.CombinedOutput()
 			require.NoError(t, err, string(out))
 
-			m.env = slices.Concat(os.Environ(), []string{w.Variable(), "AGY_BRIDGE_STATE_DIR=" + m.stateDir(), "AGY_PATH=" + filepath.Join(releaseDir, "agy")})
+			m.withRealEnvironment(w)
 			c := m.serve()
 			for _, isolate := range []bool{true, false} {
 				got := c.call(in(w, args{"check": project.check, "protect": []string{project.protect}, "isolate": isolate, "timeout": 600})).ok()

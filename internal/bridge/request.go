@@ -18,7 +18,7 @@ import (
 type Request struct {
 	// The task, with all its context: the agent sees nothing of your conversation. Required, but for a review.
 	Prompt string `json:"prompt,omitzero"`
-	// Absolute path of the project directory. Required.
+	// Absolute path of the project directory. Required, but to collect a run.
 	Cwd string `json:"cwd,omitzero"`
 	// JSON Schema for the answer, of any root type. Use it whenever you will act on the answer.
 	JSONSchema jsontext.Value `json:"jsonSchema,omitzero"`
@@ -31,9 +31,9 @@ type Request struct {
 
 	// Edits: paths or globs, such as the tests, that the run may not change, delete or add to.
 	Protect []string `json:"protect,omitzero" jsonschema:"maxItems=256"`
-	// Edits or searches: true works in a private copy of the git repository. Its edits wait for apply.
+	// Searches, trials: true works in a private copy of the working files, and edits wait for apply. Not with readOnly.
 	Isolate *bool `json:"isolate,omitzero"`
-	// Reviews: the git change to show. HEAD (uncommitted), staged, a base branch (all since the merge base) or A..B.
+	// Reviews: the git change to show. HEAD (uncommitted, new files too), staged, a base branch (all since) or A..B.
 	Diff string `json:"diff,omitzero" jsonschema:"maxLength=256"`
 	// Reviews: "review". Or, in place of jsonSchema, a JSON or YAML file, as api.yaml#/components/schemas/Ticket.
 	JSONSchemaFile string `json:"jsonSchemaFile,omitzero"`
@@ -41,14 +41,14 @@ type Request struct {
 	Items []string `json:"items,omitzero" jsonschema:"maxItems=1000"`
 	// Bulk: in place of items, a file in cwd with any number: one for each line, or each row of a .csv or .tsv.
 	ItemsFile string `json:"itemsFile,omitzero"`
-	// Follow up on an earlier result. It keeps backend, model, readOnly, isolate, check and protect, unless named.
+	// Follow up. Keeps backend, model, readOnly, isolate, check and protect unless you set them, but no schema.
 	ConversationID string `json:"conversationId,omitzero" jsonschema:"maxLength=256"`
-	// Seconds that the agent may work. Default 120, or 300 for a review. Use 900 or more for a large edit.
+	// Seconds for the agent, per batch of items. Default 120, or 300 for a review. Use 900 or more for a large edit.
 	Timeout float64 `json:"timeout,omitzero" jsonschema:"minimum=0"`
 
 	// Return RUNNING and a runId after this many seconds; 0 returns at once. Default: wait for the end.
 	Wait *float64 `json:"wait,omitzero" jsonschema:"minimum=0"`
-	// Collect a run: pass it alone, or with wait, cancel, apply or undo. Added to a whole itemsFile call, it resumes.
+	// Collect a run: pass it alone, or with wait, cancel, apply or undo. Add it to a repeated itemsFile call to resume.
 	RunID string `json:"runId,omitzero"`
 	// With runId: stop the run.
 	Cancel bool `json:"cancel,omitzero"`
@@ -69,7 +69,7 @@ type Request struct {
 	Mode string `json:"mode,omitzero" jsonschema:"enum=plan,enum=accept-edits"`
 	// Rare. Default true: commands get no network and write only in the workspace. False needs the server's leave.
 	Sandbox *bool `json:"sandbox,omitzero"`
-	// Rare. More workspace directories, as absolute paths.
+	// Rare. More workspace directories, as absolute paths. They are as writable as cwd.
 	AddDirs []string `json:"addDirs,omitzero" jsonschema:"maxItems=64"`
 
 	// Input is text that the command line was piped. It follows the prompt.
