@@ -24,6 +24,7 @@ func rulesOf(t *testing.T, launch agytest.Entry) rules {
 }
 
 func TestSavedRulesOpenNoWayOut(t *testing.T) {
+	needsUnix(t)
 	m := newMachine(t)
 	c, w := m.serve(), m.playing()
 	m.saveAgySettings(asUTF16(`{"permissions":{"allow":["command(ls)"," Unsandboxed (x)","write_file(/)","*","read_file(/logs)"],"deny":["read_file(/secret)"]}}`))

@@ -50,6 +50,7 @@ func TestAFailingCheckGoesBackToTheAgent(t *testing.T) {
 			assert.Empty(t, got.Warnings)
 			told := w.Journal(agytest.Received)
 			assert.Contains(t, told[0].Message, wantsFixed)
+			assert.NotContains(t, told[1].Message, "finish tool", "there is no schema")
 			assert.Contains(t, told[1].Message, "\n"+filepath.Join(w.Journal(agytest.Launched)[0].Dir, "a.txt")+" has nearly")
 			assert.Regexp(t, `(?s)check ended: \(exit 3\).*has nearly.*check ended: \(exit 0\)`, m.run(w, "", "runs", "last", "--log").stdout)
 			eventually(t, "no progress", func() bool { return strings.Contains(c.progress.String(), "running the check: grep") })
@@ -188,6 +189,10 @@ func TestABreachCannotBeHidden(t *testing.T) {
 			got := m.serve("--max-repairs=0").call(in(w, args{"protect": []string{"*.txt", "node_modules/7"}}))
 			got.fails(fault.CheckFailed)
 			assert.NotContains(t, fmt.Sprint(got.Warnings), "match no file")
+
+			require.NoError(t, w.Save(agytest.Turns(does())))
+			again := args{"protect": []string{"*.txt", "node_modules/7"}, "conversationId": *got.ConversationID}
+			m.serve("--max-repairs=0").call(in(w, again)).fails(fault.CheckFailed)
 		})
 	}
 }

@@ -147,6 +147,9 @@ func TestDoctorLiveCatchesAnAgentThatFails(t *testing.T) {
 }
 
 func TestDoctorLiveSavesNoneOfCodexsConfiguration(t *testing.T) {
+	if _, err := exec.LookPath("git"); err != nil {
+		t.Skip("needs git")
+	}
 	m, saved := newMachine(t), t.TempDir()
 	w := codexWorkspace(m, `{"mcp_servers":{"tools":{"command":"x","env":{"KEY":"a private key"}}}}`)
 	m.env = append(m.env, w.Variable())

@@ -13,6 +13,7 @@ import (
 	"agy-bridge/internal/bridge"
 	"agy-bridge/internal/items"
 	"agy-bridge/internal/paths"
+	"agy-bridge/internal/rawjson"
 	"agy-bridge/internal/runs"
 )
 
@@ -149,7 +150,7 @@ type lineWriter struct {
 }
 
 func (w *lineWriter) begin(ctx context.Context, source *items.Source, properties []string) error {
-	w.encode = items.AsJSON
+	w.encode = rawjson.Lines
 	if w.asCSV {
 		table := items.NewCSV(source.Table, properties)
 		w.encode = table.Rows

@@ -38,6 +38,7 @@ func TestFilesGoInTheMessage(t *testing.T) {
 	require.NoError(t, os.Symlink(m.write(filepath.Join(m.home, "private"), "hush"), inside(w, "link.txt")))
 	require.NoError(t, os.Symlink("sub/denied.txt", inside(w, "alias")))
 	m.write(inside(w, "keys.env/key"), "hush")
+	require.NoError(t, os.Symlink("../keys.env/key", inside(w, "sub/settings")))
 	c := m.serve()
 	c.call(in(w, args{"files": []string{"alias"}})).fails(fault.NotAllowed)
 	for _, refused := range []string{"keys.env/*", "keys.env", "*.rs", "missing", "link.txt", "../*", m.home, "sub/denied.*", "a["} {

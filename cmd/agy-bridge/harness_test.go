@@ -101,10 +101,10 @@ func newMachine(tb testing.TB, env ...string) *machine {
 
 func (m *machine) stateDir() string { return filepath.Join(m.home, "agy-bridge") }
 
-// needsUnix skips a test that sends signals or makes links.
+// needsUnix skips a test that sends signals, makes links or names paths from /.
 func needsUnix(t *testing.T) {
 	if runtime.GOOS == "windows" {
-		t.Skip("needs signals or symbolic links")
+		t.Skip("needs Unix")
 	}
 }
 

@@ -9,8 +9,8 @@ import (
 )
 
 // callFlags are the operator's flags that bear on any call.
-const callFlags = "backend agy codex model effort timeout max-repairs keep-env allow-workspace-hooks state-dir " +
-	"keep-runs "
+const callFlags = "backend agy codex model effort timeout max-timeout max-repairs keep-env allow-workspace-hooks " +
+	"state-dir keep-runs "
 
 // flagsThatMatter lists, for each subcommand, the operator's flags that its help shows. It accepts the
 // others too, so that one set of flags or variables can serve every command.
@@ -32,6 +32,9 @@ func narrowHelp(root *cobra.Command) {
 		root.PersistentFlags().VisitAll(func(flag *pflag.Flag) {
 			flag.Hidden = command != root && !slices.Contains(shown, flag.Name)
 		})
+		if command.Name() == "apply" || command.Name() == "undo" {
+			root.PersistentFlags().Lookup("timeout").Usage = "how long to wait for a run that is editing this tree"
+		}
 		help(command, args)
 	})
 }

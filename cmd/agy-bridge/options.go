@@ -42,9 +42,9 @@ func (o *options) register(flags *pflag.FlagSet) {
 	flags.StringVar(&o.agy.Program, "agy", "", "`path` of agy (default: on PATH, or in its install folder)")
 	flags.StringVar(&o.codex.Program, "codex", "", "`path` of Codex (default: on PATH)")
 	flags.StringVar(&c.Model, "model", "", "the default agent's model `name`, unless a call has one")
-	flags.StringVar(&c.Effort, "effort", "", "its reasoning `level`: low, medium, high, xhigh or max")
+	flags.StringVar(&c.Effort, "effort", "", "the default agent's reasoning `level`: low, medium, high, xhigh or max")
 	flags.Var((*duration)(&c.Timeout), "timeout",
-		"how long the agent may work (a review gets 300s), or undo and apply may wait")
+		"how long the agent may work; unless it is set, a review gets 300s")
 	flags.Var((*duration)(&c.MaxTimeout), "max-timeout", "the longest timeout that a call may ask for")
 	flags.IntVar(&c.MaxRepairs, "max-repairs", 2, "send a refused answer back up to `n` times")
 	flags.IntVar(&c.MaxConcurrent, "max-concurrent", 4, "run `n` calls, or parts of one job, at once")
@@ -52,7 +52,7 @@ func (o *options) register(flags *pflag.FlagSet) {
 	flags.Var((*duration)(&c.Idle), "idle", "how long to keep an idle agy for a later call; 0 for never")
 	flags.StringArrayVar(&o.roots, "root", nil, "allow only workspaces inside `dir` (repeatable)")
 	flags.BoolVar(&c.RequireSandbox, "require-sandbox", true,
-		"refuse calls with sandbox: false; it binds run only when it is given")
+		"refuse calls with sandbox: false; your own run --sandbox=false only if you give this flag")
 	flags.BoolVar(&c.ReadOnly, "read-only", false, "make every call read-only")
 	flags.BoolVar(&o.agy.AllowWorkspaceHooks, "allow-workspace-hooks", false,
 		"allow workspaces with hooks or MCP servers for agy")
@@ -148,7 +148,7 @@ func (o *options) check() error {
 	case c.Timeout == 0:
 		return bad("timeout", "must be more than 0")
 	case c.Timeout > c.MaxTimeout:
-		return bad("timeout", "is over --max-timeout, which is %s", c.MaxTimeout)
+		return bad("timeout", "is over --max-timeout, which is %s", (*duration)(&c.MaxTimeout))
 	case c.MaxRepairs < 0:
 		return bad("max-repairs", "cannot be negative")
 	case c.MaxConcurrent < 1:

@@ -8,14 +8,12 @@ import (
 	"strings"
 	"time"
 
-	"github.com/go-json-experiment/json"
 	"github.com/spf13/pflag"
 	"golang.org/x/term"
 
 	"agy-bridge/internal/agent"
 	"agy-bridge/internal/bridge"
 	"agy-bridge/internal/fault"
-	"agy-bridge/internal/rawjson"
 	"agy-bridge/internal/runs"
 	"agy-bridge/internal/text"
 )
@@ -70,16 +68,6 @@ func unlessStalled(stop <-chan struct{}, write func() error) error {
 	case <-time.After(moment):
 		return errors.New("the output is not being read")
 	}
-}
-
-// jsonLines encodes each value as one line of JSON.
-func jsonLines[T any](values []T) string {
-	var out strings.Builder
-	for _, value := range values {
-		_ = json.MarshalWrite(&out, value, rawjson.Lenient) // It is plain data.
-		out.WriteByte('\n')
-	}
-	return text.Inert(out.String())
 }
 
 // displayFlags say how a command shows its one call.

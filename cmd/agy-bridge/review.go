@@ -30,8 +30,9 @@ func reviewCommand(o *options) *cobra.Command {
 for everything since the merge base, or A..B or A...B as in git. Piped input is
 context, such as a pull request's description.
 
-The exit status is 0 for a pass, 3 for a finding at or above --fail-on or an
-inconclusive review, 1 on failure, and 2 on misuse, which includes an empty diff.`,
+The exit status is 0 for a pass, 3 for a finding at or above --fail-on, an
+inconclusive review or a request for changes with no finding, 1 on failure, and
+2 on misuse, which includes an empty diff.`,
 		Example: `  agy-bridge review
   agy-bridge review --staged --allow-empty
   agy-bridge review origin/main --focus "error handling" --format github`,

@@ -98,10 +98,14 @@ func TestAPartialClonesErrorHasItsCure(t *testing.T) {
 	m.git(origin, "config", "uploadpack.allowFilter", "true")
 	w := agytest.Workspace(filepath.Join(m.temp, "clone"))
 	m.git(origin, "clone", "-q", "--no-local", "--filter=blob:none", "--origin=up", ".", string(w))
-	cure := regexp.MustCompile("`git (.*)`").FindStringSubmatch(m.run(w, "", "review", "HEAD~").stderr)
-	require.NotNil(t, cure)
-	m.git(w, append([]string{"-c", "maintenance.auto=false"}, strings.Fields(cure[1])...)...)
+	m.shell(w, regexp.MustCompile("git diff --[^`]*").FindString(m.run(w, "", "review", "HEAD~").stderr))
 	assert.Zero(t, m.run(w, "", "review", "HEAD~").status)
+
+	m.git(origin, "branch", "base", "HEAD~")
+	w = agytest.Workspace(filepath.Join(m.temp, "shallow"))
+	m.git(origin, "clone", "-q", "--no-local", "--depth=1", ".", string(w))
+	m.shell(w, regexp.MustCompile("git fetch[^`]*").FindString(m.run(w, "", "review", "origin/base").stderr))
+	assert.Zero(t, m.run(w, "", "review", "origin/base").status)
 }
 
 // largeChange adds a file that takes three parts of a review.

@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"agy-bridge/internal/bridge"
+	"agy-bridge/internal/rawjson"
 	"agy-bridge/internal/runs"
 	"agy-bridge/internal/text"
 )
@@ -55,7 +56,7 @@ func (r *runsOptions) run(config bridge.Config, words []string) error {
 		if len(words) == 0 {
 			return r.list(b)
 		}
-		id, err := findRun(b, words[0], func(runs.Summary) bool { return true })
+		id, err := findRun(b, words[0])
 		if err != nil {
 			return err
 		}
@@ -66,8 +67,8 @@ func (r *runsOptions) run(config bridge.Config, words []string) error {
 	})
 }
 
-// findRun returns the id that word stands for. "last" is the newest run that fits.
-func findRun(b *bridge.Bridge, word string, fits func(runs.Summary) bool) (string, error) {
+// findRun returns the id that word stands for. "last" is the newest run.
+func findRun(b *bridge.Bridge, word string) (string, error) {
 	if word != bridge.LastRun {
 		if _, err := b.Summary(word); err != nil {
 			return "", explain(err)
@@ -75,7 +76,7 @@ func findRun(b *bridge.Bridge, word string, fits func(runs.Summary) bool) (strin
 		return word, nil
 	}
 	for s, err := range b.Runs() {
-		if err == nil && fits(s) {
+		if err == nil {
 			return s.ID, nil
 		}
 	}
@@ -99,7 +100,7 @@ func (r *runsOptions) showLog(ctx context.Context, b *bridge.Bridge, id string) 
 		}
 		shown := describeEntry(entry)
 		if r.asJSON {
-			shown = jsonLines([]runs.LogEntry{entry})
+			shown = rawjson.Lines([]runs.LogEntry{entry})
 		}
 		if err := write(shown); err != nil {
 			return err
@@ -143,7 +144,7 @@ func (r *runsOptions) list(b *bridge.Bridge) error {
 		listed = append(listed, run)
 	}
 	if r.asJSON {
-		return write(jsonLines(listed))
+		return write(rawjson.Lines(listed))
 	}
 	return write(table(listed))
 }

@@ -142,7 +142,7 @@ type Message struct {
 	Text string
 	// Data, such as a diff or a list of items, stays last, after any notes.
 	Data string
-	// Repair says that the message asks for a refused answer again.
+	// Repair says that the message follows a turn that did not meet its task's conditions.
 	Repair bool
 	// HasInput says that the answer depends on the agent keeping all of a long text in view.
 	HasInput bool

@@ -50,7 +50,8 @@ func (r Relocation) relocate(part string) string {
 
 // Path returns the place in the copy of an absolute path in the original, and any other path as it is.
 func (r Relocation) Path(path string) string {
-	if r.From == "" || paths.Inside(r.To, path) { // The copy may lie inside its original.
+	isThere := paths.Inside(r.From, r.To) && paths.Inside(r.To, path) // The copy may lie inside its original.
+	if r.From == "" || isThere {
 		return path
 	}
 	if name, inside := paths.Relative(r.From, path); inside {
@@ -58,6 +59,9 @@ func (r Relocation) Path(path string) string {
 	}
 	return path
 }
+
+// Reverse returns the relocation that leads back from the copy.
+func (r Relocation) Reverse() Relocation { return Relocation{From: r.To, To: r.From} }
 
 // InText changes the paths in a text, such as a compiler's flags or its output.
 func (r Relocation) InText(s string) string {

@@ -34,6 +34,8 @@ func (f *SchemaForm) InWords() bool { return f.schema != nil && f.Dialect == nil
 // Note returns what a message must say to get its answer as text, or "" if that goes without saying.
 func (f *SchemaForm) Note(m Message) string {
 	switch {
+	case f.schema == nil:
+		return ""
 	case m.Repair:
 		return "Reply with the corrected answer as JSON, and nothing else."
 	case f.InWords():

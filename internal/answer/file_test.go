@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"testing"
 
@@ -98,6 +99,9 @@ func TestBadSchemaFilesSayWhy(t *testing.T) {
 		"has a dynamic reference": {"a.yaml": "$ref: b.json", "b.json": `{"$dynamicRef":"#a"}`},
 	} {
 		t.Run(says, func(t *testing.T) {
+			if runtime.GOOS == "windows" && contents["link.json"] != "" {
+				t.Skip("needs symbolic links")
+			}
 			_, err := load(t, "a.yaml", contents)
 			require.Error(t, err)
 			assert.Equal(t, fault.InvalidSchema, fault.From(err).Code)

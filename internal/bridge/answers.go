@@ -56,7 +56,7 @@ func (b *Bridge) openAnswers(ctx context.Context, r Request, job *items.Job, run
 			return fault.New(fault.InvalidArgument, "cannot resume: %v", err)
 		}
 		if found == 0 {
-			run.Warn("what is resumed holds no JSON line that answers this prompt and schema, so every item is asked")
+			run.Warn("the earlier run or output has no answer to this prompt and schema, so every item is asked")
 		}
 	}
 	// Only now may a later run resume this one, since it has all that the earlier one had.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"path/filepath"
+	"strings"
 
 	"agy-bridge/internal/fault"
 	"agy-bridge/internal/pattern"
@@ -42,28 +43,46 @@ func (in *input) readDiff(ctx context.Context, p *plan, run *runs.Run) (err erro
 }
 
 func diffError(ctx context.Context, p *plan, err error) error {
-	r := p.request
-	failure := fault.BadArgument("diff", "%q: %v", r.Diff, err)
-	switch {
+	r, repository := p.request, p.trees[0].Repository
+	failure := fault.New(fault.InvalidArgument, "cannot take the diff %q: %v", r.Diff, err)
+	lacksHistory := errors.Is(err, workspace.ErrUnknownRevision) || errors.Is(err, workspace.ErrNoMergeBase)
+	switch isEmpty := errors.Is(err, workspace.ErrEmptyDiff); {
 	case ctx.Err() != nil:
 		return ctx.Err()
-	case errors.Is(err, workspace.ErrUnknownRevision), errors.Is(err, workspace.ErrNoMergeBase):
-		return failure.WithHint("Check the name. A shallow clone, as CI makes, lacks other branches and their " +
-			"history: fetch them, as with `git fetch --unshallow`.")
-	case errors.Is(err, workspace.ErrEmptyDiff) && r.AllowEmpty:
+	case lacksHistory && repository.IsShallow():
+		return failure.WithHint("This is a shallow clone, which lacks other branches and their history. Fetch them, " +
+			"with `git fetch --unshallow origin '+refs/heads/*:refs/remotes/origin/*'`.")
+	case lacksHistory:
+		return failure.WithHint("Check the name. A branch of a remote must be fetched first, " +
+			"and a shallow clone needs its history.")
+	case isEmpty && r.AllowEmpty:
 		return err
-	case errors.Is(err, workspace.ErrEmptyDiff) && len(r.Files) > 0:
+	case isEmpty && len(r.Files) > 0:
 		return failure.WithHint("Check the revision, and that `files` matches a changed path, from `cwd`.")
-	case errors.Is(err, workspace.ErrEmptyDiff):
-		return failure.WithHint("HEAD means the uncommitted work. " +
-			"For committed work, name the base branch, which a shallow clone must fetch first.")
+	case isEmpty && r.Diff == workspace.Staged:
+		return failure.WithHint("Stage the change with `git add`.")
+	case isEmpty:
+		return failure.WithHint("HEAD means the uncommitted work. For committed work, name the base branch.")
 	case errors.Is(err, workspace.ErrDiffTooLarge):
 		return failure.WithHint("Name a smaller range, or narrow it with `files`.")
 	}
-	failure = fault.New(fault.AgyFailed, "cannot gather the diff: %v", err)
-	if remote := p.trees[0].Repository.PromisorRemote(ctx); remote != "" {
-		return failure.WithHint("This is a partial clone, and the bridge fetches nothing. Fetch what it lacks, "+
-			"with `git fetch --refetch --no-filter %s`.", text.ShellWord(remote))
+	failure.Code = fault.AgyFailed
+	if remote := repository.PromisorRemote(ctx); remote != "" {
+		return failure.WithHint("This is a partial clone, and the bridge fetches nothing. `git diff --shortstat %s` "+
+			"fetches the changed files. If that is not enough, `git fetch --refetch --no-filter %s` fetches all.",
+			diffWords(r.Diff), text.ShellWord(remote))
 	}
 	return failure.WithHint("Correct what git says.")
+}
+
+// diffWords returns the arguments with which `git diff` compares the same two sides as a revision.
+func diffWords(revision string) string {
+	switch {
+	case revision == workspace.Staged:
+		return "--cached"
+	case strings.Contains(revision, ".."):
+		return text.ShellWord(revision)
+	default:
+		return "--merge-base " + text.ShellWord(revision)
+	}
 }

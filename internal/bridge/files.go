@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 
-	"agy-bridge/internal/agent"
 	"agy-bridge/internal/fault"
 	"agy-bridge/internal/files"
 	"agy-bridge/internal/paths"
@@ -76,9 +75,5 @@ func (p *plan) scope() files.Scope { return files.Scope{Dirs: p.spec.Dirs, Denie
 
 // scopeIn is the workspace as the agent sees it.
 func (p *plan) scopeIn(w *workspace.Workspace) files.Scope {
-	scope := files.Scope{Dirs: w.Dirs, Denies: p.rules.Denies}
-	if p.isolate {
-		scope.Relocation = agent.Relocation{From: p.next.Root, To: w.CopyRoot()}
-	}
-	return scope
+	return files.Scope{Dirs: w.Dirs, Denies: p.rules.Denies, Relocation: w.Relocation()}
 }

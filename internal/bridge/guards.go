@@ -16,10 +16,12 @@ func (c *Config) checkAccess(r Request) error {
 	switch {
 	case agent.Nested():
 		return nested()
-	case c.ReadOnly && (isFalse(r.ReadOnly) || isFalse(r.Sandbox) || r.Mode != "" || isTrue(r.Isolate)):
-		return notAllowed("agy-bridge was started with --read-only, which rules out `readOnly: false`, `sandbox: " +
-			"false`, `mode` and `isolate`").
-			WithHint(readOnlyHint)
+	case c.ReadOnly && isTrue(r.Isolate):
+		return notAllowed("agy-bridge was started with --read-only, which rules out `isolate`").
+			WithHint("Try again without one of the two.")
+	case c.ReadOnly && (isFalse(r.ReadOnly) || isFalse(r.Sandbox) || r.Mode != ""):
+		return notAllowed("agy-bridge was started with --read-only, which rules out `readOnly: false`, " +
+			"`sandbox: false` and `mode`").WithHint(readOnlyHint)
 	case c.ReadOnly && (r.Check != "" || len(r.Protect) > 0):
 		return notAllowed("agy-bridge was started with --read-only, which rules out `check` and `protect`").
 			WithHint(readOnlyHint)

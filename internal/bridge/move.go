@@ -95,8 +95,9 @@ func (c *Config) checkMove(ctx context.Context, m Move, s runs.Summary) error {
 	case agent.Nested():
 		return nested()
 	case c.ReadOnly:
-		return notAllowed("this server is --read-only, which rules out `apply` and `undo`").
-			WithHint("Ask the user to run `agy-bridge apply` or `agy-bridge undo` with the run's id.")
+		return notAllowed("agy-bridge was started with --read-only, which rules out `apply` and `undo`").
+			WithHint("Ask the user to run `agy-bridge apply` or `agy-bridge undo` with the run's id, " +
+				"and without --read-only or AGY_BRIDGE_READ_ONLY.")
 	case s.Status == runs.Running:
 		return fault.New(fault.Busy, "the run %s has not ended", s.ID).
 			WithHint("Nothing was written. Wait for the run to end, or cancel it.")

@@ -35,8 +35,10 @@ type plan struct {
 	// guard is for task.Runner. rules bind the bridge when it reads files for the agent.
 	guard func(context.Context, agent.Spec) error
 	rules agent.Rules
-	// protect is nil if nothing is protected. confinement is set if there is a check.
+	// protect is nil if nothing is protected, and suspects are as in check.Protection. confinement is set
+	// if there is a check.
 	protect     *pattern.Set
+	suspects    map[string]string
 	confinement confine.Policy
 
 	// last is what the conversation's last call left for this one, and next is what this one leaves.
@@ -220,7 +222,7 @@ func (p *plan) checkRepository() error {
 	case p.isolate && p.trees[0].Repository == nil:
 		return fault.BadArgument("isolate", needsRepository, p.trees[0].WhyNot)
 	case p.request.Diff != "" && p.trees[0].Repository == nil:
-		return fault.BadArgument("diff", needsRepository, p.trees[0].WhyNot)
+		return fault.New(fault.InvalidArgument, "a diff "+needsRepository, p.trees[0].WhyNot)
 	case len(p.request.Protect) > 0 && p.trees[0].Repository == nil:
 		return fault.BadArgument("protect", needsRepository, p.trees[0].WhyNot)
 	}

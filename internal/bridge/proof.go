@@ -56,7 +56,10 @@ func (c *Config) planProof(ctx context.Context, store *runs.Store, p *plan, name
 				"%q is outside the workspace's repositories, where changes are not seen", include.Text)
 		}
 	}
-	p.next.Firsts, err = inheritFirsts(ctx, store, p, named)
+	if !named { // The files that the agent has made since must not change what the same patterns cover.
+		p.next.Firsts = p.last.Firsts
+	}
+	p.suspects, err = inheritFirsts(ctx, store, p, named)
 	return err
 }
 
@@ -123,7 +126,7 @@ func (c *Config) confinement(ctx context.Context, p *plan) confine.Policy {
 func newProof(p *plan, sandbox *confine.Sandbox, tree *check.Tree, run *runs.Run, emit agent.Observer) (pr proof) {
 	if p.protect != nil {
 		pr.protection = &check.Protection{Patterns: new(*p.protect), Texts: p.request.Protect, Cwd: p.spec.Dirs[0],
-			Firsts: map[string]string{}, Tree: tree}
+			Firsts: map[string]string{}, Suspects: p.suspects, Tree: tree}
 		maps.Copy(pr.protection.Firsts, p.next.Firsts)
 		if !p.isolate { // Only the agent writes in a copy.
 			pr.protection.Rescue = run.BreachesDir()
@@ -135,11 +138,12 @@ func newProof(p *plan, sandbox *confine.Sandbox, tree *check.Tree, run *runs.Run
 	policy := p.checkPolicy(run)
 	pr.command = &check.Command{Text: p.request.Check, Timeout: p.spec.Timeout, Tree: tree, Emit: emit}
 	if p.isolate {
-		pr.command.Relocation = agent.Relocation{From: p.next.Root, To: tree.CopyRoot()}
-		policy.Dir, policy.Writable = tree.Dirs[0], []string{tree.CopyRoot()}
+		pr.command.Relocation = tree.Relocation()
+		policy.Dir, policy.Writable = tree.Dirs[0], []string{tree.Relocation().To}
 		policy.ReadOnly = tree.PathsInCopy(policy.ReadOnly)
 		if sandbox.CanMount() {
-			policy.Copy = confine.Copy{At: tree.CopyRoot(), Of: p.next.Root, Objects: p.trees[0].Repository.Objects}
+			policy.Copy = confine.Copy{At: tree.Relocation().To, Of: p.next.Root,
+				Objects: p.trees[0].Repository.Objects}
 		} else { // With the original out of sight, an editable install fails and does not mislead.
 			policy.Env = pr.command.Relocation.Apply(policy.Env, nil)
 			policy.Hidden = append(slices.Clip(policy.Hidden), p.next.Root)
@@ -202,7 +206,7 @@ func (pr proof) end(ctx context.Context, err error, p *plan, run *runs.Run, next
 		}
 	}
 	if pr.protection != nil && pr.protection.Rescued != nil {
-		run.Warn("protected files changed while a command ran, and were to be put back; in case that was someone " +
+		run.Warn("protected files had changed, and were to be put back; in case that was someone " +
 			"else's work, it is saved: " + text.List(pr.protection.Rescued))
 	}
 	if pr.command == nil || err != nil {
@@ -220,28 +224,29 @@ func (pr proof) end(ctx context.Context, err error, p *plan, run *runs.Run, next
 	}
 }
 
-// inheritFirsts returns what a follow-up's protected files must hold, by its conversation's earlier runs.
+// inheritFirsts returns what a follow-up's protected files must hold, by its conversation's earlier runs. It may
+// have other files too, since only the protection itself knows what its links lead to.
 func inheritFirsts(ctx context.Context, store *runs.Store, p *plan, named bool) (map[string]string, error) {
 	firsts := map[string]string{}
 	maps.Copy(firsts, p.last.Firsts)
-	if p.last.UnjudgedRun != "" { // That run's server died, so all that it may have changed counts.
-		if err := awaitRecovery(ctx, store, p.last.UnjudgedRun); err != nil {
-			return nil, err
-		}
-		changed, err := workspace.StoredChanges(store.ChangesDir(p.last.UnjudgedRun))
-		if err != nil && (!named || !errors.Is(err, fs.ErrNotExist)) {
-			return nil, fault.New(fault.CheckFailed,
-				"what the conversation's last run did to protected files is not known").
-				WithHint("Look at those files, and then pass `protect` again to accept them as they are.")
-		}
-		for _, c := range changed {
-			if _, known := firsts[c.Path]; !known && !c.Cached && p.protect.Match(c.Path, c.Ignored) {
-				firsts[c.Path] = c.Before
-			}
-		}
+	if p.last.UnjudgedRun == "" {
+		return firsts, nil
 	}
-	if named {
-		maps.DeleteFunc(firsts, func(path, _ string) bool { return !p.protect.Match(path, false) })
+	// That run's server died, so all that it may have changed counts.
+	if err := awaitRecovery(ctx, store, p.last.UnjudgedRun); err != nil {
+		return nil, err
+	}
+	changed, err := workspace.StoredChanges(store.ChangesDir(p.last.UnjudgedRun))
+	if err != nil && (!named || !errors.Is(err, fs.ErrNotExist)) {
+		return nil, fault.New(fault.CheckFailed,
+			"what the conversation's last run did to protected files is not known").
+			WithHint("Look at those files, and then pass `protect` again to accept them as they are.")
+	}
+	for _, c := range changed {
+		_, known := firsts[c.Path]
+		if !known && !c.Cached && (!c.Ignored || p.protect.Match(c.Path, true)) {
+			firsts[c.Path] = c.Before
+		}
 	}
 	return firsts, nil
 }

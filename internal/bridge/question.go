@@ -84,7 +84,7 @@ func describeRoot(p *plan, w *workspace.Workspace) string {
 	case p.isolate:
 		return fmt.Sprintf("You work in %s, a private copy of the repository %s. "+
 			"Use the copy for any path in that repository. It lacks the files that git ignores, "+
-			"unless .worktreeinclude lists them or a check needs them.", w.CopyRoot(), p.next.Root)
+			"unless .worktreeinclude lists them or a check needs them.", w.Relocation().To, p.next.Root)
 	case p.request.Diff != "":
 		return "The repository's root is " + p.trees[0].Dir
 	default:

@@ -72,8 +72,8 @@ func recoverCopy(ctx context.Context, store *runs.Store, claim *runs.Claim, r ru
 
 // recoverInPlace keeps all that has changed since the run's snapshots, as changes that may be anyone's.
 func recoverInPlace(ctx context.Context, claim *runs.Claim) (warnings []string) {
-	warnings = []string{"there is no patch, and editedFiles may be incomplete: the server died, and later changes " +
-		"cannot be told from the agent's; `agy-bridge undo --all` takes out both"}
+	warnings = []string{"there is no patch, and the list of edited files may be incomplete: the server died, and " +
+		"later changes cannot be told from the agent's; `agy-bridge undo --all` takes out both"}
 	w, err := workspace.Reopen(claim.Scratch())
 	if err != nil {
 		return append(warnings, "the run's snapshot cannot be read, so it cannot be undone: "+err.Error())

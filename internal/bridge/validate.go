@@ -91,8 +91,8 @@ func (r Request) checkArguments() error {
 	case prompt == "":
 		return fault.BadArgument("prompt", "is required")
 	case r.Mode == agent.PlanMode && strings.HasPrefix(prompt, "/"):
-		return fault.BadArgument("prompt",
-			"cannot start with a slash when `mode` is plan: it would be run as a command")
+		return fault.New(fault.InvalidArgument,
+			"the prompt cannot start with a slash when `mode` is plan: it would be run as a command")
 	case r.Cwd == "":
 		return fault.BadArgument("cwd", "is required")
 	case r.Effort != "" && !slices.Contains(agent.Efforts, r.Effort):

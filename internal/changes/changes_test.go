@@ -53,7 +53,7 @@ func edited(t *testing.T, names ...string) fixture {
 }
 
 func (f fixture) write(name, text string) {
-	require.NoError(f.t, writeFile(filepath.Join(f.root, name), strings.NewReader(text)))
+	require.NoError(f.t, paths.WriteFile(filepath.Join(f.root, name), strings.NewReader(text)))
 }
 
 func (f fixture) read(name string) string {

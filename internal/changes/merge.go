@@ -10,8 +10,8 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"slices"
-	"strings"
+
+	"agy-bridge/internal/paths"
 )
 
 // maxMergeBytes is the size of the largest file that is merged. git needs several times that in memory.
@@ -33,16 +33,14 @@ func (s *Set) merge(ctx context.Context, st *step) (result Content, merged bool,
 	for name, content := range map[string]io.Reader{
 		"now": bytes.NewReader(now), "from": s.pack.Read(st.from.Span), "to": s.pack.Read(st.to.Span),
 	} {
-		if err := writeFile(filepath.Join(dir, name), content); err != nil {
+		if err := paths.WriteFile(filepath.Join(dir, name), content); err != nil {
 			return result, false, err
 		}
 	}
 
 	// With no repository and no settings, git runs no merge driver.
 	cmd := exec.CommandContext(ctx, "git", "merge-file", "--stdout", "--quiet", "now", "from", "to")
-	cmd.Dir = dir
-	cmd.Env = slices.DeleteFunc(os.Environ(), func(entry string) bool { return strings.HasPrefix(entry, "GIT_") })
-	cmd.Env = append(cmd.Env, "GIT_DIR="+os.DevNull, "GIT_CONFIG_NOSYSTEM=1", "HOME="+dir, "XDG_CONFIG_HOME="+dir)
+	cmd.Dir, cmd.Env = dir, paths.BareGitEnv(os.DevNull, dir)
 	out, err := cmd.Output()
 	if exit, ok := errors.AsType[*exec.ExitError](err); ok && exit.Exited() { // The edits clash, or are not text.
 		return result, false, nil
@@ -56,17 +54,4 @@ func (s *Set) merge(ctx context.Context, st *step) (result Content, merged bool,
 	result = Content{Kind: Regular, Sum: sha256.Sum256(out)}
 	result.Span, err = s.pack.Add(bytes.NewReader(out))
 	return result, true, err
-}
-
-// writeFile makes a private file, and the folders above it.
-func writeFile(path string, content io.Reader) error {
-	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
-		return err
-	}
-	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
-	if err != nil {
-		return err
-	}
-	_, err = io.Copy(file, content)
-	return errors.Join(err, file.Close())
 }

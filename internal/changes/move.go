@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"agy-bridge/internal/fault"
+	"agy-bridge/internal/paths"
 	"agy-bridge/internal/text"
 )
 
@@ -141,24 +142,24 @@ func (s *Set) leaveAlone(files []*File, goal State, why string) (warnings []stri
 	if goal == In {
 		side, folder = "new", filepath.Join(s.dir, "new")
 	}
-	var paths, saved []string
+	var left, saved []string
 	for _, f := range files {
-		paths = append(paths, f.Path())
+		left = append(left, f.Path())
 		wanted := newStep(f, nil, goal).to
 		if !wanted.HasBytes() {
 			continue
 		}
 		path := filepath.Join(folder, strings.TrimPrefix(f.Path(), filepath.VolumeName(f.Root)))
-		if err := writeFile(path, s.pack.Read(wanted.Span)); err != nil {
+		if err := paths.WriteFile(path, s.pack.Read(wanted.Span)); err != nil {
 			return append(warnings, fmt.Sprintf("%s is left alone, and its %s bytes could not be saved: %v",
 				f.Path(), side, err))
 		}
 		saved = append(saved, path)
 	}
-	if paths == nil {
+	if left == nil {
 		return nil
 	}
-	warning := fmt.Sprintf("left alone, since %s: %s", why, text.List(paths))
+	warning := fmt.Sprintf("left alone, since %s: %s", why, text.List(left))
 	if saved != nil {
 		warning += fmt.Sprintf("; the %s bytes are in %s", side, text.List(saved))
 	}

@@ -2,9 +2,7 @@ package check
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"io"
 	"maps"
 	"os"
 	"path/filepath"
@@ -30,11 +28,15 @@ type Protection struct {
 	// Firsts has the fingerprint that a file must have, where that is not the one in the tree's snapshot. The
 	// caller puts in the breaches of earlier runs.
 	Firsts map[string]string
-	Tree   *Tree
+	// Suspects are more of those, which count only if the patterns cover their files.
+	Suspects map[string]string
+	Tree     *Tree
 	// Rescue, unless it is empty, is a folder for the files that the agent is told to put back, since
 	// one that no file tool wrote may hold the user's work. Rescued names those that were saved there.
 	Rescue  string
 	Rescued []string
+
+	rescuedVersions []string
 }
 
 // Note tells the agent of the patterns.
@@ -57,6 +59,11 @@ func (p *Protection) Begin(ctx context.Context) (unmatched []string, _ error) {
 			p.Patterns.Include(paths.Resolve(file.Path))
 		}
 	}
+	for path, first := range p.Suspects {
+		if p.Patterns.Match(path, false) {
+			p.Firsts[path] = first
+		}
+	}
 	// One run may write the tests, and the next be told to leave them alone.
 	if p.Tree.HasHistory() {
 		earlier, err := p.Tree.changes(ctx)
@@ -64,7 +71,7 @@ func (p *Protection) Begin(ctx context.Context) (unmatched []string, _ error) {
 			return nil, err
 		}
 		for _, c := range earlier {
-			if p.Covers(c) {
+			if p.covers(c) {
 				p.requireAsNow(c.Path)
 			}
 			noteFile(c.Path, c.Ignored)
@@ -91,8 +98,8 @@ func (p *Protection) requireAsNow(path string) {
 	}
 }
 
-// Covers reports whether a change is to a protected file.
-func (p *Protection) Covers(c workspace.Change) bool {
+// covers reports whether a change is to a protected file.
+func (p *Protection) covers(c workspace.Change) bool {
 	return !c.Cached && p.Patterns.Match(c.Path, c.Ignored)
 }
 
@@ -104,7 +111,7 @@ func (p *Protection) Breaches(ctx context.Context) (map[string]string, error) {
 	}
 	breaches := map[string]string{}
 	for _, c := range changes {
-		if _, hasFirst := p.Firsts[c.Path]; !hasFirst && !c.Foreign && p.Covers(c) {
+		if _, hasFirst := p.Firsts[c.Path]; !hasFirst && !c.Foreign && p.covers(c) {
 			breaches[c.Path] = c.Before
 		}
 	}
@@ -154,28 +161,15 @@ func (p *Protection) rescue(breaches map[string]string) error {
 		if p.Rescue == "" || err != nil || !info.Mode().IsRegular() || slices.Contains(p.Tree.Activity.Written, path) {
 			continue
 		}
+		version := path + " " + p.Tree.Fingerprint(path)
+		if slices.Contains(p.rescuedVersions, version) {
+			continue
+		}
 		saved := filepath.Join(folder, strings.TrimPrefix(path, filepath.VolumeName(path)))
-		if err := copyFile(saved, path); err != nil {
+		if err := paths.CopyFile(path, saved); err != nil {
 			return err
 		}
-		p.Rescued = append(p.Rescued, saved)
+		p.Rescued, p.rescuedVersions = append(p.Rescued, saved), append(p.rescuedVersions, version)
 	}
 	return nil
-}
-
-func copyFile(to, from string) error {
-	source, err := os.Open(from)
-	if err != nil {
-		return err
-	}
-	defer source.Close()
-	if err := os.MkdirAll(filepath.Dir(to), 0o700); err != nil {
-		return err
-	}
-	target, err := os.OpenFile(to, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
-	if err != nil {
-		return err
-	}
-	_, err = io.Copy(target, source)
-	return errors.Join(err, target.Close())
 }

@@ -202,7 +202,7 @@ func Cure() string {
 	if runtime.GOOS != "linux" {
 		return "Ask the user to allow `sandbox: false`, which runs the agent and the check unconfined."
 	}
-	return "Ask the user to install bubblewrap (`apt install bubblewrap`), and to let it make user namespaces: " +
+	return "Ask the user to install bubblewrap (`apt install bubblewrap`), and let it make user namespaces: " +
 		"Ubuntu 24.04 needs an AppArmor profile for it, and a container needs its security options eased. " +
 		"Otherwise `sandbox: false` runs the agent and the check unconfined."
 }

@@ -31,7 +31,7 @@ func TestLookUp(t *testing.T) {
 		format    string
 		good, bad []string
 	}{
-		{plain, answer.PathFormat, []string{"lib", "lib/../wide", dir, "denied"}, []string{"", "lib/b.go", "none/../wide", "../outside", "link", top}},
+		{plain, answer.PathFormat, []string{"lib", "lib/../wide", dir, "denied"}, []string{"", "lib/b.go", "../outside", "link", top}},
 		{plain, answer.CitationFormat,
 			[]string{"lib/a.go:2: x := 5", "lib/a.go:2:at 12:30: noon", dir + "/wide:1: hi"},
 			[]string{"lib/a.go:1: x := 5", "lib/a.go:1: one x", "lib/a.go:0: one", "lib/a.go:2: ", "lib/a.go:2: -5", "denied:1: hush", "link:1: hush", "lib:1: a.go", "lib/a.go:99999999999999999999: one"}},

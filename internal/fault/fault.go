@@ -67,8 +67,9 @@ var hints = map[Code]string{
 	ToolsFailed:      "Do not act on the response. Correct what the message names, such as a path, and try again.",
 	ConversationNotFound: "Check `conversationId` and use the `cwd` that it began in, " +
 		"or leave it out and give the context again.",
-	NoAnswer:        "Ask the agent for its answer.",
-	SchemaViolation: "Do not act on the response. Make the request clearer, or the schema looser.",
+	NoAnswer: "Ask the agent for its answer.",
+	SchemaViolation: "Do not act on the response. Try again, with a clearer request, " +
+		"a looser schema or another `model`.",
 	CheckFailed: "Do not act on the response. Read the check's output, " +
 		"and then undo the run or have the agent try again.",
 	Conflict: "Nothing was written. Take the other changes out of those files and try again, " +
@@ -158,8 +159,17 @@ func CodeOf(err error) Code {
 	return From(err).Code
 }
 
+// Only a calling model needs these sentences. The command line prints no refused answer as its output, and
+// gives the whole command where one can resume.
+const (
+	doNotAct = "Do not act on the response. "
+	// Resume ends the hint of an error after which its conversation can go on.
+	Resume = " Resume with `conversationId`."
+)
+
 // ForUser returns a hint as it is said to the user, who need not be asked.
 func ForUser(hint string) string {
+	hint = strings.TrimSuffix(strings.ReplaceAll(hint, doNotAct, ""), Resume)
 	sentences := strings.Split(hint, "Ask the user to ")
 	for i := 1; i < len(sentences); i++ {
 		_, size := utf8.DecodeRuneInString(sentences[i])

@@ -21,10 +21,10 @@ import (
 
 // Why a path cannot be read. Each follows its name in a sentence.
 var (
-	ErrMissing  = errors.New("does not exist")
+	errMissing  = errors.New("does not exist")
 	ErrOutside  = errors.New("leads out of the workspace")
 	ErrDenied   = errors.New("is denied by a read_file rule in agy's settings")
-	ErrNoFile   = errors.New("is not a regular file")
+	errNoFile   = errors.New("is not a regular file")
 	ErrTooLarge = errors.New("is too large")
 )
 
@@ -55,12 +55,12 @@ func (s Scope) Resolve(name string) (string, error) {
 	if resolved == "" || s.TopOf(resolved) == "" {
 		return "", ErrOutside
 	}
-	back := agent.Relocation{From: s.Relocation.To, To: s.Relocation.From}
+	back := s.Relocation.Reverse()
 	if _, err := os.Stat(path); err != nil {
 		if slices.Contains(s.Lent, back.Path(resolved)) {
 			return back.Path(resolved), nil
 		}
-		return "", ErrMissing
+		return "", errMissing
 	}
 	if s.Denies(back.Path(filepath.Clean(path))) || s.Denies(back.Path(resolved)) {
 		return "", ErrDenied
@@ -119,7 +119,7 @@ func (s Scope) Open(name string) (*os.File, error) {
 		return nil, err
 	}
 	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() { // To open a pipe could block for ever.
-		return nil, ErrNoFile
+		return nil, errNoFile
 	}
 	file, err := os.Open(path)
 	if problem, ok := errors.AsType[*fs.PathError](err); ok {

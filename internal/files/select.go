@@ -17,7 +17,8 @@ type Selection struct {
 	// Skipped says of each file that a glob or a folder passed over why it did.
 	Skipped []string
 
-	seen map[string]bool
+	seen    map[string]bool
+	ignores workspace.Ignores
 	// room is how many more bytes of a message the texts may take, and headingRoom how many their headings may.
 	room, headingRoom int
 }
@@ -73,7 +74,11 @@ func (found *Selection) addMatches(ctx context.Context, s Scope, set *pattern.Se
 			matched = true
 			continue
 		}
-		switch err := found.add(s, path); {
+		err := errLeadsToIgnored
+		if target := s.Locate(path); target == path || !found.isIgnored(ctx, s, target) {
+			err = found.add(s, path)
+		}
+		switch {
 		case err == nil:
 			matched = true
 		case errors.Is(err, ErrTooLarge):
@@ -90,6 +95,12 @@ func (found *Selection) addMatches(ctx context.Context, s Scope, set *pattern.Se
 	default:
 		return fmt.Errorf("%q matches no file, apart from any that git ignores", include.Text)
 	}
+}
+
+var errLeadsToIgnored = errors.New("leads to a file that git ignores")
+
+func (found *Selection) isIgnored(ctx context.Context, s Scope, path string) bool {
+	return s.TopOf(path) != "" && s.IsFile(path) && found.ignores.Has(ctx, s.TopOf(path), path)
 }
 
 func (found *Selection) add(s Scope, path string) error {

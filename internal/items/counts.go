@@ -44,12 +44,12 @@ func (s Counts) Err() error {
 	}
 	err, which := fault.From(s.Stop), "the call stopped"
 	if s.Stop == nil {
-		err, which = fault.From(s.firstError), fmt.Sprintf("the first is at index %d", s.firstIndex)
+		err, which = fault.From(s.firstError), fmt.Sprintf("the first is item %d", s.firstIndex+1)
 	}
 	err.Message = fmt.Sprintf("%d of %d items have no answer; %s: %s", s.Failed, s.Items, which, err.Message)
 	if s.Failed < s.Items { // To repeat the whole call would pay for the good answers again.
 		err.Retryable = false
-		err.Hint = "The other answers are good, so ask again only about the items with an error. " + err.Hint
+		err.Hint = "The other answers are good, and only the items with an error need be asked again. " + err.Hint
 	}
 	return err
 }

@@ -2,7 +2,6 @@ package items
 
 import (
 	"context"
-	"crypto/sha256"
 	"encoding/hex"
 	"errors"
 	"fmt"
@@ -13,6 +12,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"agy-bridge/internal/answer"
+	"agy-bridge/internal/changes"
 	"agy-bridge/internal/evidence"
 	"agy-bridge/internal/fault"
 	"agy-bridge/internal/files"
@@ -63,7 +63,7 @@ func nameIn(item jsontext.Value) string {
 	return name
 }
 
-const tooLargeHint = "Cut it into smaller items, or ask about it alone, with `files`."
+const tooLargeHint = "Cut it into smaller items. A question about one file alone can take more."
 
 // newEntry brings an item's file. It settles an item that has an earlier answer, or cannot be asked about.
 func (j *Job) newEntry(ctx context.Context, item Item, index int, ignores *workspace.Ignores) *entry {
@@ -127,9 +127,8 @@ func (j *Job) bringFile(ctx context.Context, e *entry, ignores *workspace.Ignore
 }
 
 func digest(content io.Reader) (string, error) {
-	sum := sha256.New()
-	_, err := io.Copy(sum, content)
-	return hex.EncodeToString(sum.Sum(nil)[:16]), err
+	sum, err := changes.Sum(content)
+	return hex.EncodeToString(sum[:16]), err
 }
 
 // validate judges an answer for each of entries. A quote must come from its own item, or that item's file.

@@ -1,14 +1,9 @@
 package items
 
 import (
-	"strings"
-
-	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
 	"agy-bridge/internal/fault"
-	"agy-bridge/internal/rawjson"
-	"agy-bridge/internal/text"
 )
 
 // Line is an item with its outcome, as `each` prints it. That is a stored format.
@@ -36,14 +31,4 @@ func (l Line) key() string {
 	item := l.Item.Clone()
 	_ = item.Canonicalize() // What cannot be read matches no other item.
 	return string(item) + l.Digest
-}
-
-// AsJSON returns lines as `each` prints them by default.
-func AsJSON(lines []Line) string {
-	var out strings.Builder
-	for _, line := range lines {
-		_ = json.MarshalWrite(&out, line, rawjson.Lenient) // It is plain data.
-		out.WriteByte('\n')
-	}
-	return text.Inert(out.String())
 }

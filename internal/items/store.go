@@ -16,6 +16,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"agy-bridge/internal/answer"
+	"agy-bridge/internal/rawjson"
 	"agy-bridge/internal/text"
 )
 
@@ -139,7 +140,7 @@ func (s *Store) inherit(line Line) error {
 	start, err := s.inherited.Seek(0, io.SeekCurrent)
 	if err == nil {
 		s.starts[maphash.String(s.seed, line.key())] = start
-		_, err = s.inherited.WriteString(AsJSON([]Line{line}))
+		_, err = s.inherited.WriteString(rawjson.Lines([]Line{line}))
 	}
 	return err
 }
@@ -180,7 +181,7 @@ func (s *Store) WriteInOrder(lines []Line) error {
 }
 
 func (s *Store) write(file *os.File, lines []Line) error {
-	encoded := AsJSON(lines)
+	encoded := rawjson.Lines(lines)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.err == nil {

@@ -6,6 +6,8 @@ import (
 	"path/filepath"
 	"testing"
 
+	"agy-bridge/internal/rawjson"
+
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 )
@@ -34,7 +36,7 @@ func TestOnlyACompleteJobReplacesItsAnswers(t *testing.T) {
 		assert.Equal(t, c.fails, s.Close(c.isComplete) != nil)
 		stored, err := os.ReadFile(s.paths.Answers)
 		require.NoError(t, err)
-		assert.Equal(t, c.isReplaced, string(stored) == AsJSON([]Line{first}), c)
+		assert.Equal(t, c.isReplaced, string(stored) == rawjson.Lines([]Line{first}), c)
 	}
 }
 

@@ -83,16 +83,21 @@ func InGitFolder(dir string) bool {
 func UpToGitRoot(dir string) []string {
 	levels, end := Ancestors(dir), 0
 	for i, level := range levels {
-		info, err := os.Stat(filepath.Join(level, ".git"))
-		if err != nil {
-			continue
+		if IsRepository(level) {
+			return levels[:i+1]
 		}
-		end = i
-		if !info.IsDir() || Exists(filepath.Join(level, ".git", "HEAD")) {
-			break
+		if _, err := os.Stat(filepath.Join(level, ".git")); err == nil {
+			end = i
 		}
 	}
 	return levels[:end+1]
+}
+
+// IsRepository tells a folder with a real .git from one with an empty folder of that
+// name, which Codex's sandbox leaves.
+func IsRepository(dir string) bool {
+	info, err := os.Stat(filepath.Join(dir, ".git"))
+	return err == nil && (!info.IsDir() || Exists(filepath.Join(dir, ".git", "HEAD")))
 }
 
 // GitRoot returns the last of UpToGitRoot, which is dir itself outside a repository.
@@ -138,6 +143,12 @@ func WithoutGitLocation(env []string) []string {
 		name, _, _ := strings.Cut(entry, "=")
 		return slices.Contains(locating, name)
 	})
+}
+
+// BareGitEnv returns an environment in which git has the folder gitDir, and no settings but those under home.
+func BareGitEnv(gitDir, home string) []string {
+	env := slices.DeleteFunc(os.Environ(), func(entry string) bool { return strings.HasPrefix(entry, "GIT_") })
+	return append(env, "GIT_DIR="+gitDir, "GIT_CONFIG_NOSYSTEM=1", "HOME="+home, "XDG_CONFIG_HOME="+home)
 }
 
 // Inside reports whether path is root or lies under it, going by their names alone.

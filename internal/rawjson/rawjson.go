@@ -7,6 +7,7 @@ import (
 	"io"
 	"slices"
 	"strconv"
+	"strings"
 
 	"agy-bridge/internal/text"
 
@@ -174,4 +175,14 @@ func Excerpt(value jsontext.Value, limit int) string {
 		tail, err = jsontext.AppendUnquote(nil, slices.Concat([]byte(`"`), value[len(value)-limit/2+shift:]))
 	}
 	return string(head) + "\n…\n" + string(tail)
+}
+
+// Lines encodes each of some plain values as one line, which no CI runner would take for a command.
+func Lines[T any](values []T) string {
+	var out strings.Builder
+	for _, value := range values {
+		_ = json.MarshalWrite(&out, value, Lenient) // It is plain data.
+		out.WriteByte('\n')
+	}
+	return text.Inert(out.String())
 }

@@ -40,8 +40,8 @@ func NewQueues(slots, partSlots int) *Queues {
 // Locks are what one call holds or waits for. Each lock is a ticket among this bridge's calls,
 // and then a file that other processes see.
 //
-// The caller calls WaitForConversation, Narrow, WaitToWork and Release, in that order. A call
-// with items calls WaitForPartSlot for each part in place of WaitToWork.
+// The caller calls WaitForConversation, Narrow, WaitToWork and Release, in that order. A job
+// in parts calls WaitForPartSlot for each part in place of WaitToWork.
 type Locks struct {
 	queues *Queues
 	run    *Run

@@ -88,10 +88,7 @@ func (s *Store) Cancel(id string) error {
 }
 
 // cancelAsked reports whether another process wants the run stopped.
-func (c *Claim) cancelAsked() bool {
-	_, err := os.Stat(c.store.activePath(c.ID, cancelSuffix))
-	return err == nil
-}
+func (c *Claim) cancelAsked() bool { return paths.Exists(c.store.activePath(c.ID, cancelSuffix)) }
 
 // Scratch names a private folder, not yet made, that goes when the claim is released.
 func (c *Claim) Scratch() string { return c.store.activePath(c.ID, scratchSuffix) }
@@ -112,9 +109,6 @@ func (s *Store) AnswersPath(id string) string { return s.path(recordsDir, id+".a
 
 // InheritedPath names the file of the answers that a run took over from the one that it resumed.
 func (s *Store) InheritedPath(id string) string { return s.path(recordsDir, id+".inherited.jsonl") }
-
-// AnswersPath is Store.AnswersPath for this run.
-func (c *Claim) AnswersPath() string { return c.store.AnswersPath(c.ID) }
 
 // BreachesDir names the folder of the protected files that the agent was told to put back, as they were
 // until then. They last as long as the run's record.
@@ -151,10 +145,10 @@ func (c *Claim) Conclude(record Record, o Outcome, err error, warnings []string)
 	return c.save(record.Summary, result)
 }
 
-// Discard removes the log of a call that never became a run, and so has no record to expire with.
+// Discard removes the log and the answers of a call that never became a run, and so has no record to expire with.
 func (c *Claim) Discard() {
 	_ = os.Remove(c.store.logPath(c.ID))
-	_ = os.Remove(c.AnswersPath())
+	_ = os.Remove(c.store.AnswersPath(c.ID))
 	_ = os.Remove(c.store.InheritedPath(c.ID))
 }
 

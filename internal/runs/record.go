@@ -70,7 +70,7 @@ func (s Summary) of(result Result) Summary {
 	return s
 }
 
-// Options are a call's arguments, less its prompt, schema and items.
+// Options are a call's arguments, less its prompt and schema, and with its items counted.
 type Options struct {
 	Backend   string   `json:"backend"`
 	Cwd       string   `json:"cwd"`

@@ -161,7 +161,7 @@ func conclude(r Result, o Outcome, err error, mayHaveActed, mayEdit bool) Result
 	case mayHaveActed && mayEdit:
 		r.Error.Hint += " Part of the work may be done, so resume with `conversationId`, and do not repeat the prompt."
 	case r.Error.Code.Resumable():
-		r.Error.Hint += " Resume with `conversationId`."
+		r.Error.Hint += fault.Resume
 	}
 	return r
 }

@@ -152,7 +152,7 @@ func (r *Run) saveProgress() {
 func (r *Run) stamp(result Result) Result {
 	result.RunID, result.Log, result.DurationSeconds = r.ID, r.log.path(), secondsSince(r.summary.Started)
 	if r.summary.Question != "" {
-		result.AnswersFile = r.AnswersPath()
+		result.AnswersFile = r.store.AnswersPath(r.ID)
 	}
 	return result
 }

@@ -44,7 +44,7 @@ func (r *Repair) Error() string { return r.Err.Error() }
 type Runner struct {
 	// Open returns a session, which the runner closes unless Keep takes it over.
 	Open func(context.Context, agent.Spec) (agent.Session, error)
-	// Keep, which may be nil, is offered the session of a task that has succeeded, with the spec of a follow-up.
+	// Keep is offered the session of a task that has succeeded, with the spec of a follow-up.
 	Keep func(agent.Session, agent.Spec) (kept bool)
 	// Guard says why the agent may not be started, or sent a message. It runs before
 	// each, because another run or an earlier turn can change the workspace.
@@ -98,6 +98,8 @@ func (r *Runner) Run(ctx context.Context, t Task) (turns []agent.Turn, err error
 			return nil, turn.Err
 		case turn.Conversation == "": // The next message could reach a new agent that lacks this one.
 			return nil, fault.New(fault.AgyFailed, "the agent did not name the conversation that has its input")
+		case turn.Compacted:
+			return nil, fault.New(fault.AgyFailed, "the agent shortened its history, and so dropped part of its input")
 		case timeLeft <= 0:
 			return nil, fault.New(fault.Timeout, "the timeout of %s ran out while the input was sent", t.Spec.Timeout)
 		}
@@ -131,7 +133,7 @@ func (r *Runner) Run(ctx context.Context, t Task) (turns []agent.Turn, err error
 // keep offers a session for a follow-up, and reports whether it was taken.
 func (r *Runner) keep(t Task, session agent.Session, turns []agent.Turn) bool {
 	// Whether a refusal carries over to a process's next turn is unknown.
-	if r.Keep == nil || t.SingleUse || agent.Refusals(agent.Tools(turns)) != nil {
+	if t.SingleUse || agent.Refusals(agent.Tools(turns)) != nil {
 		return false
 	}
 	t.Spec.Conversation = turns[len(turns)-1].Conversation

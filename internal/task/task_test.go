@@ -42,6 +42,7 @@ func newRunner(s *session) *Runner {
 		MaxRepairs: 2,
 		Open:       func(context.Context, agent.Spec) (agent.Session, error) { return s, nil },
 		Guard:      func(context.Context, agent.Spec) error { return nil },
+		Keep:       func(agent.Session, agent.Spec) bool { return false },
 		Emit:       func(agent.Event) {},
 		Slot: func(context.Context) (func(), error) {
 			slots <- struct{}{}
@@ -154,7 +155,7 @@ func TestWhenAnAnswerRestsOnNothing(t *testing.T) {
 }
 
 func TestNoTaskFollowsInputThatMayBeLost(t *testing.T) {
-	for name, lead := range map[string]agent.Turn{"no conversation": {}, "no time left": {Conversation: "c", Elapsed: time.Hour}} {
+	for name, lead := range map[string]agent.Turn{"no conversation": {}, "compacted": {Conversation: "c", Compacted: true}, "no time left": {Conversation: "c", Elapsed: time.Hour}} {
 		asked := 0
 		r := newRunner(&session{ask: func(agent.Message, time.Duration) agent.Turn {
 			asked++

@@ -28,7 +28,7 @@ type Activity struct {
 // span is a stretch of time. One with no end lasts for ever.
 type span struct{ start, end time.Time }
 
-// Observe takes in an event of the agent's one conversation, as it happens.
+// Observe takes in an event of the run, as it happens.
 func (a *Activity) Observe(e agent.Event) {
 	now := time.Now()
 	switch {

@@ -26,10 +26,10 @@ func TestACopysChangesMakeTheSameEdit(t *testing.T) {
 			before, git := contents(t, r.Root, false), contents(t, r.commonDir, true)
 			status := "git --no-optional-locks -c color.ui=never status --porcelain --untracked-files=no; git log --oneline 2>/dev/null || true"
 			w := inCopy(t, r, dir)
-			assert.NoFileExists(t, filepath.Join(w.CopyRoot(), ".env"))
-			history := sh(t, w.CopyRoot(), status)
-			sh(t, w.CopyRoot(), c.edit)
-			edited := contents(t, w.CopyRoot(), false)
+			assert.NoFileExists(t, filepath.Join(w.Relocation().To, ".env"))
+			history := sh(t, w.Relocation().To, status)
+			sh(t, w.Relocation().To, c.edit)
+			edited := contents(t, w.Relocation().To, false)
 			run := finish(t, w, &Activity{})
 			assert.ElementsMatch(t, slices.Concat(c.patched, c.leftOut), run.names)
 			assert.Equal(t, before, contents(t, r.Root, false))
@@ -39,11 +39,11 @@ func TestACopysChangesMakeTheSameEdit(t *testing.T) {
 
 			// A follow-up finds the files as they were left, though the workspace has moved on.
 			TidyCopy(dir)
-			assert.NoDirExists(t, w.CopyRoot())
+			assert.NoDirExists(t, w.Relocation().To)
 			assert.Equal(t, run.Files, run.apply().Changed)
 			sh(t, r.Root, "echo later >later")
 			again := inCopy(t, r, dir)
-			assert.Equal(t, edited, contents(t, w.CopyRoot(), false))
+			assert.Equal(t, edited, contents(t, w.Relocation().To, false))
 			applied := contents(t, r.Root, false)
 			for _, name := range run.names {
 				assert.Equal(t, edited[name], applied[name], name)
@@ -61,7 +61,7 @@ func TestACopyIsRebuiltAsItWasLeft(t *testing.T) {
 
 	sh(t, r.Root, "echo x | tee new >>sub/b; git rm -q .gitignore; git add new sub; git commit -qm later")
 	w := inCopy(t, r, dir)
-	assert.Equal(t, " M a\n", sh(t, w.CopyRoot(), "git status --porcelain"))
+	assert.Equal(t, " M a\n", sh(t, w.Relocation().To, "git status --porcelain"))
 	run := edit(t, w, ": >.gitignore; echo work >.env")
 	assert.Equal(t, []string{".gitignore", "a"}, run.names)
 	assert.Contains(t, run.warned(), filepath.Join(dir, asideDir, ".env"))
@@ -102,7 +102,7 @@ func TestACopyKeepsTheIgnoredFilesThatTheAgentMade(t *testing.T) {
 	assert.Empty(t, run.Patch)
 	assert.Equal(t, "./conf/new\n./out/report\n", sh(t, filepath.Join(dir, asideDir), "find . -type f | sort"))
 	assert.Contains(t, run.warned(), filepath.Join(dir, asideDir, "out", "report"))
-	assert.Equal(t, "a\nmore\nfindings\n", sh(t, inCopy(t, r, dir).CopyRoot(), "cat conf/a conf/new out/report"))
+	assert.Equal(t, "a\nmore\nfindings\n", sh(t, inCopy(t, r, dir).Relocation().To, "cat conf/a conf/new out/report"))
 	run.apply()
 	assert.Equal(t, "a\nmore\n", sh(t, r.Root, "cat conf/a; test ! -e out"))
 }
@@ -113,12 +113,12 @@ func TestACopyDropsNoWork(t *testing.T) {
 	assert.Equal(t, []string{"svc/.gitignore", "svc/pyvenv.cfg"}, run.names)
 	TidyCopy(dir)
 	w := inCopy(t, r, dir)
-	assert.Equal(t, "work\n", sh(t, w.CopyRoot(), "git -C lib log --format=%s"))
+	assert.Equal(t, "work\n", sh(t, w.Relocation().To, "git -C lib log --format=%s"))
 
 	require.NoError(t, writeFile(filepath.Join(dir, asideDir), nil)) // Nothing can be set aside.
 	assert.Contains(t, edit(t, w, "echo work >.env").warned(), "the copy is kept")
 	TidyCopy(dir)
-	assert.FileExists(t, filepath.Join(w.CopyRoot(), ".env"))
+	assert.FileExists(t, filepath.Join(w.Relocation().To, ".env"))
 }
 
 func TestACopyIsNotFilledThroughALink(t *testing.T) {
@@ -127,15 +127,15 @@ func TestACopyIsNotFilledThroughALink(t *testing.T) {
 	edit(t, inCopy(t, r, dir), ":")
 	TidyCopy(dir)
 	sh(t, r.Root, "rm -r sub; ln -s ../outside sub")
-	assert.NoFileExists(t, filepath.Join(inCopy(t, r, dir).CopyRoot(), "sub", "b"))
+	assert.NoFileExists(t, filepath.Join(inCopy(t, r, dir).Relocation().To, "sub", "b"))
 }
 
 func TestACopyStaysWhileItHoldsWhatWasNotKept(t *testing.T) {
 	r, dir := repository(t, firstCommit), t.TempDir()
 	w := inCopy(t, r, dir)
-	assert.Contains(t, edit(t, w, "dd if=/dev/zero of=big bs=1 count=1 seek=70000000").warned(), w.CopyRoot())
+	assert.Contains(t, edit(t, w, "dd if=/dev/zero of=big bs=1 count=1 seek=70000000").warned(), w.Relocation().To)
 	TidyCopy(dir)
-	assert.FileExists(t, filepath.Join(w.CopyRoot(), "big"))
+	assert.FileExists(t, filepath.Join(w.Relocation().To, "big"))
 }
 
 func TestACopyDoesNotLeadBackToTheWorkspace(t *testing.T) {
@@ -157,7 +157,7 @@ func TestTidyingTakesOnlyWhatHoldsNoWork(t *testing.T) {
 	for range 2 { // The second time, an earlier run's changes must not speak for the new work.
 		w := inCopy(t, r, dir)
 		TidyCopy(dir)
-		require.DirExists(t, w.CopyRoot())
+		require.DirExists(t, w.Relocation().To)
 		finish(t, w, &Activity{})
 	}
 	TidyCopy(dir)

@@ -20,8 +20,8 @@ type git struct {
 	env []string
 }
 
-// usersGit sees the user's configuration, so it is only for questions about refs and
-// settings. With no protocol allowed, a partial clone cannot run a program to fetch.
+// usersGit sees the user's configuration, so it is only for questions about refs, settings and names,
+// which read no file's content. With no protocol allowed, a partial clone cannot run a program to fetch.
 func usersGit(dir string) git {
 	return git{dir, append(paths.WithoutGitLocation(os.Environ()), "GIT_ALLOW_PROTOCOL=none",
 		"GIT_NO_LAZY_FETCH=1", "GIT_OPTIONAL_LOCKS=0")}

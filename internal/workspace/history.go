@@ -28,8 +28,8 @@ func (r *Repository) cloneHistory(ctx context.Context, gitDir string) error {
 	} else if head, err = user.output(ctx, "rev-parse", "HEAD"); err != nil { // HEAD is detached.
 		return err
 	}
-	if shallow := filepath.Join(r.commonDir, "shallow"); paths.Exists(shallow) {
-		err = copyFile(shallow, filepath.Join(gitDir, "shallow"), 0o600)
+	if r.IsShallow() {
+		err = paths.CopyFile(filepath.Join(r.commonDir, "shallow"), filepath.Join(gitDir, "shallow"))
 	}
 	return errors.Join(err,
 		writeFile(filepath.Join(gitDir, "HEAD"), []byte(head+"\n")),

@@ -29,10 +29,7 @@ type Change struct {
 // Changes lists the files that differ from the snapshots now, in order. It includes those of
 // watched that are new, even if git ignores them.
 func (w *Workspace) Changes(ctx context.Context, did *Activity, watched []string) (all []Change, _ error) {
-	if w.copy != nil {
-		watched = w.PathsInCopy(watched)
-	}
-	alsoWanted, _ := w.sortByTree(watched)
+	alsoWanted, _ := w.sortByTree(w.PathsInCopy(watched))
 	for _, s := range w.snapshots {
 		found, err := w.compare(ctx, s, did, alsoWanted[s])
 		if err != nil {

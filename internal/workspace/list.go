@@ -31,7 +31,7 @@ func ListFiles(ctx context.Context, top, dir string) iter.Seq2[string, error] {
 // isUnderGit reports whether a repository's rules count in top. They do not if it ignores
 // all of top, or holds the home directory.
 func isUnderGit(ctx context.Context, top string) bool {
-	if !isRepository(paths.GitRoot(top)) {
+	if !paths.IsRepository(paths.GitRoot(top)) {
 		return false
 	}
 	// If git refuses the repository, it must get to say so, or its ignored files would be shown.
@@ -46,7 +46,7 @@ func outermostTracked(top, dir string, topIsUnderGit bool) string {
 		return top
 	}
 	for _, level := range slices.Backward(paths.Ancestors(dir)) {
-		if paths.Inside(top, level) && isRepository(level) {
+		if paths.Inside(top, level) && paths.IsRepository(level) {
 			return level
 		}
 	}
@@ -96,8 +96,8 @@ func listFiles(ctx context.Context, dir string, isTracked bool, yield func(strin
 		case err != nil: // It is tracked, and has been deleted.
 		case !info.IsDir():
 			goOn = yield(path, nil)
-		case isRepository(path) || !isTracked: // Otherwise it is a submodule that is not checked out.
-			goOn = listFiles(ctx, path, isRepository(path), yield)
+		case paths.IsRepository(path) || !isTracked: // Otherwise it is a submodule that is not checked out.
+			goOn = listFiles(ctx, path, paths.IsRepository(path), yield)
 		}
 		if !goOn {
 			return false

@@ -13,7 +13,7 @@ import (
 	"agy-bridge/internal/changes"
 )
 
-// maxFileBytes is the size of the largest file that a patch or a diff covers.
+// maxFileBytes is the size of the largest file that a patch covers.
 const maxFileBytes = 16 << 20
 
 // sortForPatch returns the changes that a patch may hold, and the names of those that it may not.
@@ -95,7 +95,7 @@ func (s *snapshot) writeCommit(w io.Writer, ref string, all []change, side func(
 func gitMode(c changes.Content) string {
 	switch {
 	case c.Kind == changes.Link:
-		return "120000"
+		return linkMode
 	case c.Kind != changes.Regular:
 		return ""
 	case c.Perm&0o100 != 0:

@@ -112,9 +112,9 @@ func TestAnyEditOfACopyRoundTrips(t *testing.T) {
 			var runs []finished
 			for i := range 2 {
 				w := inCopy(t, r, dir)
-				require.Equal(t, states[i], contents(t, w.CopyRoot(), false))
-				vandal{v.Rand, w.CopyRoot()}.change(10)
-				states = append(states, contents(t, w.CopyRoot(), false))
+				require.Equal(t, states[i], contents(t, w.Relocation().To, false))
+				vandal{v.Rand, w.Relocation().To}.change(10)
+				states = append(states, contents(t, w.Relocation().To, false))
 				run := finish(t, w, &Activity{})
 				TidyCopy(dir)
 				run.apply(runs...)

@@ -36,7 +36,7 @@ func (w *Workspace) Report(ctx context.Context, did *Activity, out Outputs) (r R
 	defer cancel()
 	for _, t := range w.trees {
 		if t.WhyNot != nil && did.ranCommand {
-			r.warn("editedFiles does not list what commands wrote in %s, because %v", t.Dir, t.WhyNot)
+			r.warn("the list of edited files does not list what commands wrote in %s, because %v", t.Dir, t.WhyNot)
 		}
 	}
 
@@ -46,7 +46,7 @@ func (w *Workspace) Report(ctx context.Context, did *Activity, out Outputs) (r R
 	for _, s := range w.snapshots {
 		c, err := w.compare(ctx, s, did, nil)
 		if err != nil {
-			r.warn("the changes in %s cannot be undone or applied, and editedFiles lists only what "+
+			r.warn("the changes in %s cannot be undone or applied, and the list of edited files lists only what "+
 				"file tools wrote there: %v", s.Root, err)
 			continue
 		}
@@ -148,8 +148,8 @@ func (r *Report) addTree(ctx context.Context, s *snapshot, found comparison, pat
 	}
 	r.addFiles(s.Root, own)
 	if foreign != nil {
-		r.warn("these changed during the run and may be someone else's work, so editedFiles, the patch and "+
-			"undo leave them out: %s", text.List(foreign))
+		r.warn("these changed during the run and may be someone else's work, so the list of edited files, the "+
+			"patch and undo leave them out: %s", text.List(foreign))
 	}
 	if unkept != nil {
 		r.warn("the patch, apply and undo leave out files whose bytes could not be kept, being too large, "+

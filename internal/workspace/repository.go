@@ -1,6 +1,7 @@
 package workspace
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -61,6 +62,9 @@ func (r *Repository) SharedGitDir() string {
 	}
 	return ""
 }
+
+// IsShallow reports whether the repository is a clone that lacks some history.
+func (r *Repository) IsShallow() bool { return paths.Exists(filepath.Join(r.commonDir, "shallow")) }
 
 // PromisorRemote returns the remote that a partial clone fetches its missing files from, or "" for a whole clone.
 func (r *Repository) PromisorRemote(ctx context.Context) string {
@@ -162,12 +166,9 @@ func copyIndex(from, to string) error {
 	if err != nil {
 		return err
 	}
-	return errors.Join(copyFile(from, to, 0o600), os.Chtimes(to, info.ModTime(), info.ModTime()))
+	return errors.Join(paths.CopyFile(from, to), os.Chtimes(to, info.ModTime(), info.ModTime()))
 }
 
 func writeFile(path string, content []byte) error {
-	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
-		return err
-	}
-	return os.WriteFile(path, content, 0o600)
+	return paths.WriteFile(path, bytes.NewReader(content))
 }

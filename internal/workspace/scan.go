@@ -126,7 +126,7 @@ func (s *scanner) readDir(ctx context.Context, dir string, in scope) {
 		return slices.ContainsFunc(children, func(child fs.FileInfo) bool { return child.Name() == name })
 	}
 	in.inCache = in.inCache || isCache(dir, has)
-	isRepository := has(".git") && isRepository(s.shadow.path(dir))
+	isRepository := has(".git") && paths.IsRepository(s.shadow.path(dir))
 	switch before := s.earlier[dir]; {
 	case dir == ".":
 	case isRepository || before.Nested && !in.nested:
@@ -205,12 +205,6 @@ func (s *scanner) update(name string, change func(*entry)) {
 }
 
 func (s *scanner) markUnlisted(dir string) { s.update(dir, func(e *entry) { e.Unlisted = true }) }
-
-// isRepository tells a real .git from an empty folder of that name, which Codex's sandbox leaves.
-func isRepository(dir string) bool {
-	info, err := os.Stat(filepath.Join(dir, ".git"))
-	return err == nil && (!info.IsDir() || paths.Exists(filepath.Join(dir, ".git", "HEAD")))
-}
 
 // ignoredInRepository asks a nested repository what it ignores. In a copy it has no .git, and only its rules are left.
 func (s *scanner) ignoredInRepository(ctx context.Context, dir string) map[string]bool {

@@ -7,6 +7,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"agy-bridge/internal/paths"
 )
 
 // shadow is a private git folder that looks at a working tree. It has its own index
@@ -18,9 +20,7 @@ type shadow struct {
 }
 
 func openShadow(gitDir, workTree string) shadow {
-	env := slices.DeleteFunc(os.Environ(), func(entry string) bool { return strings.HasPrefix(entry, "GIT_") })
-	env = append(env, "GIT_DIR="+gitDir, "GIT_WORK_TREE="+workTree, "GIT_LITERAL_PATHSPECS=1",
-		"GIT_CONFIG_NOSYSTEM=1", "HOME="+gitDir, "XDG_CONFIG_HOME="+gitDir)
+	env := append(paths.BareGitEnv(gitDir, gitDir), "GIT_WORK_TREE="+workTree, "GIT_LITERAL_PATHSPECS=1")
 	return shadow{git: git{workTree, env}, gitDir: gitDir}
 }
 

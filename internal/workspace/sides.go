@@ -43,7 +43,7 @@ func (d *Diff) OldText(ctx context.Context, name string) (string, error) {
 }
 
 // BaseText returns a file of the old side, which the change cannot have written, or "" if there is none. It
-// follows links from file to file, and fails with ErrTooLong past limit bytes.
+// follows links from file to file, and fails with text.ErrTooLong past limit bytes.
 func (d *Diff) BaseText(ctx context.Context, name string, limit int) (content string, _ error) {
 	const maxLinks = 8
 	for links := range maxLinks {

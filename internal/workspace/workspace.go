@@ -6,7 +6,7 @@
 // a patch and a set for package changes (report.go). A copy is made from a snapshot (copy.go).
 //
 // It never changes a user's files, index or refs, and never runs a program that a
-// repository configures. All that git does with files goes through a shadow (shadow.go).
+// repository configures. All that git does with files' content goes through a shadow (shadow.go).
 package workspace
 
 import (
@@ -18,6 +18,7 @@ import (
 	"path/filepath"
 	"strconv"
 
+	"agy-bridge/internal/agent"
 	"agy-bridge/internal/paths"
 )
 
@@ -62,8 +63,13 @@ func (w *Workspace) Close() {
 	}
 }
 
-// CopyRoot is where the agent sees the repository of an isolated call.
-func (w *Workspace) CopyRoot() string { return w.copy.Root }
+// Relocation leads from the repository to its copy. It is zero for work in place.
+func (w *Workspace) Relocation() agent.Relocation {
+	if w.copy == nil {
+		return agent.Relocation{}
+	}
+	return agent.Relocation{From: w.trees[0].Dir, To: w.copy.Root}
+}
 
 // snapshotsDir is the folder, in a run's scratch folder, that has one for each snapshot.
 const snapshotsDir = "snapshots"
@@ -122,10 +128,10 @@ func (w *Workspace) Original(path string) string {
 	return path
 }
 
-// PathsInCopy is the reverse of Original, for the paths of an isolated run.
+// PathsInCopy is the reverse of Original.
 func (w *Workspace) PathsInCopy(originals []string) (inCopy []string) {
 	for _, path := range originals {
-		inCopy = append(inCopy, relocate(path, w.trees[0].Dir, w.copy.Root))
+		inCopy = append(inCopy, w.Relocation().Path(path))
 	}
 	return inCopy
 }

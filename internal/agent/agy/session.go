@@ -101,6 +101,7 @@ func (s *session) compose(message agent.Message) (string, error) {
 		}
 	}
 	switch {
+	case s.spec.Schema == nil:
 	case s.schema.InWords():
 		notes = append(notes, s.schema.Note(message))
 	case message.Repair && s.schema.Wrapped:
