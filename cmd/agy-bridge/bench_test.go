@@ -330,6 +330,22 @@ func BenchmarkRepository(b *testing.B) {
 	}
 }
 
+// BenchmarkPacedPackages makes an isolated call with a check, beside 50,000 files of installed packages.
+func BenchmarkPacedPackages(b *testing.B) {
+	m := newMachine(b).needsSandbox()
+	w := m.repository()
+	require.NoError(b, w.Save(pacedAgy(agytest.Then(agytest.Sleeps(1600*time.Millisecond), does("a.txt", "fixed\n")))))
+	m.write(inside(w, ".gitignore"), "node_modules\n")
+	for i := range 50_000 {
+		m.write(inside(w, fmt.Sprintf("node_modules/p%d/f%d.js", i%1000, i)), "export default 1\n")
+	}
+	server := dial(b, m)
+	defer server.close()
+	for b.Loop() {
+		server.call(1, in(w, args{"isolate": true, "check": wantsFixed}))
+	}
+}
+
 // BenchmarkHistory shows what records cost. It copies one real record and its expiry marker.
 func BenchmarkHistory(b *testing.B) {
 	for _, records := range []int{1, 10_000} {
