@@ -171,6 +171,7 @@ func TestABreachCannotBeHidden(t *testing.T) {
 		"by its time":             "echo weaker >sub/b.txt; touch -t 209901010000 sub/b.txt",
 		"by a new repository":     "git init -q sub; echo x >sub/new.txt; echo new.txt >>sub/.git/info/exclude",
 		"behind a link":           "echo weaker >data",
+		"behind a removed link":   "echo weaker >data; rm link.txt",
 		"in a large folder":       "echo weaker >node_modules/7",
 		"by an earlier run's tag": "echo weaker >tagged/c.txt",
 	} {
@@ -190,7 +191,7 @@ func TestABreachCannotBeHidden(t *testing.T) {
 			got.fails(fault.CheckFailed)
 			assert.NotContains(t, fmt.Sprint(got.Warnings), "match no file")
 
-			require.NoError(t, w.Save(agytest.Turns(does())))
+			require.NoError(t, w.Save(agytest.Turns(runsInShell("ln -sf data link.txt"))))
 			again := args{"protect": []string{"*.txt", "node_modules/7"}, "conversationId": *got.ConversationID}
 			m.serve("--max-repairs=0").call(in(w, again)).fails(fault.CheckFailed)
 		})

@@ -67,6 +67,7 @@ func TestAResumeGetsPastWhatFailedBefore(t *testing.T) {
 	w := m.playing(measures)
 	input := strings.Repeat("a\ncrash\n", 12)
 	m.each(w, "a")
+	assert.Contains(t, m.each(w, input, "--resume=last").stderr, "10 items in a row")
 	m.run(w, "a", "each", "Another question", "--schema", length)
 	assert.Contains(t, linesOf(t, m.each(w, input+"new", "--resume=last", "--max-concurrent=1").stdout), "new=3")
 

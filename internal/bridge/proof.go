@@ -56,7 +56,8 @@ func (c *Config) planProof(ctx context.Context, store *runs.Store, p *plan, name
 				"%q is outside the workspace's repositories, where changes are not seen", include.Text)
 		}
 	}
-	if !named { // The files that the agent has made since must not change what the same patterns cover.
+	// The files that the agent has made since must not change what the same patterns cover.
+	if slices.Equal(p.request.Protect, p.last.Protect) {
 		p.next.Firsts = p.last.Firsts
 	}
 	p.suspects, err = inheritFirsts(ctx, store, p, named)

@@ -26,7 +26,7 @@ type group struct {
 	entries []*entry
 	// open counts the entries that came without an outcome. bytes is the size of all, and openBytes of those.
 	open, bytes, openBytes int
-	// isResumed says that some of them have answers from an earlier run, and so that the rest may have failed there.
+	// isResumed says that some of them have answers from an earlier run.
 	isResumed bool
 	// lines take the place of the entries in the end, so that no file's text waits in memory to be printed.
 	lines []Line
@@ -133,7 +133,8 @@ func (j *Job) toTry(entries []*entry, try int) []*entry {
 func (g *group) failAlone(e *entry, err error) (stop error) {
 	g.job.fail([]*entry{e}, err)
 	// The bad items of an earlier run follow each other only because the answers between them are copied.
-	if g.isResumed || g.job.failedAlone.Add(1) < maxFailedAlone {
+	isKnownBad := g.isResumed && g.job.Store.failedBefore(e.Line)
+	if isKnownBad || g.job.failedAlone.Add(1) < maxFailedAlone {
 		return nil
 	}
 	failure := fault.From(err)

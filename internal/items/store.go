@@ -37,6 +37,8 @@ type Store struct {
 	// starts says where each inherited line starts, so that memory holds none of them. It goes by a
 	// short hash of the line's key, which is enough to find a line but not to trust it.
 	starts map[uint64]int64
+	// failed has those hashes of the lines that had an error.
+	failed map[uint64]bool
 	seed   maphash.Seed
 
 	mu sync.Mutex
@@ -90,7 +92,7 @@ func (j *Job) Resume(ctx context.Context, output io.Reader) (found int, err erro
 	if j.Store.inherited, err = create(j.Store.paths.Inherited); err != nil {
 		return 0, err
 	}
-	j.Store.starts = map[uint64]int64{}
+	j.Store.starts, j.Store.failed = map[uint64]int64{}, map[uint64]bool{}
 	var batch []Line
 	batchBytes, lines := 0, text.NewLines(text.Decode(output), 4*answer.MaxAnswerBytes)
 	for {
@@ -100,8 +102,11 @@ func (j *Job) Resume(ctx context.Context, output io.Reader) (found int, err erro
 			return 0, err
 		}
 		var line Line
-		if json.Unmarshal(encoded, &line) == nil && line.Question == j.Question && line.Item != nil &&
-			line.StructuredOutput != nil && line.Error == nil {
+		switch {
+		case json.Unmarshal(encoded, &line) != nil || line.Question != j.Question || line.Item == nil:
+		case line.Error != nil:
+			j.Store.failed[maphash.String(j.Store.seed, line.key())] = true
+		case line.StructuredOutput != nil:
 			batch, batchBytes = append(batch, line), batchBytes+len(encoded)
 		}
 		if !atEnd && batchBytes < maxGroupBytes/4 {
@@ -146,6 +151,9 @@ func (s *Store) inherit(line Line) error {
 }
 
 func (s *Store) isResumed() bool { return s != nil && s.inherited != nil }
+
+// failedBefore reports whether the earlier output of a resumed job has an error for an item.
+func (s *Store) failedBefore(l Line) bool { return s.failed[maphash.String(s.seed, l.key())] }
 
 // earlier returns the inherited answer for an item, or nil.
 func (s *Store) earlier(l Line) jsontext.Value {

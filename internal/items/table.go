@@ -124,37 +124,47 @@ var (
 	quotedCell = regexp.MustCompile(`"[^"]*"?`)
 )
 
-// separators are in order of how seldom a name has one in it.
-const separators = "\t;,"
-
 // findSeparator tells a table's separator from its start.
 func findSeparator(head, extension string) (separator rune, isDeclared bool) {
 	if match := declaration.FindStringSubmatch(head); match != nil {
 		return rune(match[1][0]), true
 	}
-	bare := quotedCell.ReplaceAllString(head, "x")
-	fallback := ','
-	if extension == ".tsv" { // There a comma before a space is part of a name.
-		bare, fallback = strings.ReplaceAll(bare, ", ", ""), '\t'
+	lines := strings.Split(quotedCell.ReplaceAllString(head, "x"), "\n")
+	lines = append(slices.DeleteFunc(lines, isBlank), "", "", "")
+	if separator := likeliestSeparator(lines[0], lines[1]); separator != 0 {
+		return separator, false
 	}
-	lines := append(slices.DeleteFunc(strings.Split(bare, "\n"), isBlank), "", "", "")
-	for _, candidate := range separators {
-		if haveSameColumns(lines[0], lines[1], candidate) {
-			return candidate, false
-		}
-	}
-	// If only the lines below agree, the first is a title, which must then be seen to be too short for them.
+	// The first line may be a title, which must then be seen to be too short for the rows under it.
 	for _, candidate := range "\t;" {
 		if haveSameColumns(lines[1], lines[2], candidate) && !isPunctuation(lines[1], candidate) {
 			return candidate, false
 		}
 	}
-	for _, candidate := range separators { // The first row is short.
-		if strings.ContainsRune(lines[0], candidate) {
-			return candidate, false
+	switch {
+	case extension == ".tsv":
+		return '\t', false
+	case haveSameColumns(lines[0], lines[1], ';'):
+		return ';', false
+	default:
+		return ',', false
+	}
+}
+
+// likeliestSeparator picks, of the separators in a header, one that the row has as often, and then the
+// commonest. A mark before a space is part of a name. It returns 0 if there is none.
+func likeliestSeparator(header, row string) (best rune) {
+	if strings.Contains(header, "\t") {
+		return '\t'
+	}
+	most, bestAgrees := 0, false
+	for _, candidate := range ";," {
+		count := strings.Count(header, string(candidate)) - strings.Count(header, string(candidate)+" ")
+		agrees := haveSameColumns(header, row, candidate)
+		if count > 0 && (agrees && !bestAgrees || agrees == bestAgrees && count > most) {
+			best, most, bestAgrees = candidate, count, agrees
 		}
 	}
-	return fallback, false
+	return best
 }
 
 // isPunctuation reports whether a line has a mark before a space or at its end, as prose does.
@@ -173,33 +183,33 @@ func looksLikeTable(header, row string) bool {
 		return true
 	}
 	header, row = quotedCell.ReplaceAllString(header, "x"), quotedCell.ReplaceAllString(row, "x")
-	return !strings.ContainsAny(header, "{[") && strings.ContainsFunc(separators, func(separator rune) bool {
+	return !strings.ContainsAny(header, "{[") && strings.ContainsFunc("\t;,", func(separator rune) bool {
 		return haveSameColumns(header, row, separator) && !isPunctuation(header, separator)
 	})
 }
 
-// lineEnds turns CR into LF in a table whose first line ends in CR alone, which is all that package csv lacks.
+// lineEnds turns the CR that ends a line on its own into LF, which is all that package csv lacks.
 type lineEnds struct {
 	r *bufio.Reader
-	// inQuotes says where the reader is, until it has found the first line's end.
-	inQuotes, isFound, isCR bool
+	// inQuotes says where the reader is. In a cell, a CR is a line's end only if it has ended a row too.
+	inQuotes, endsRows bool
 }
 
 func (l *lineEnds) Read(p []byte) (int, error) {
 	n, err := l.r.Read(p)
 	for i, c := range p[:n] {
-		if !l.isFound && c == '"' {
+		if c == '"' {
 			l.inQuotes = !l.inQuotes
 		}
-		if !l.isFound && !l.inQuotes && (c == '\r' || c == '\n') {
-			after := p[i+1 : n]
-			if len(after) == 0 {
-				after, _ = l.r.Peek(1) // An error comes again with the next read.
-			}
-			l.isFound, l.isCR = true, c == '\r' && !bytes.HasPrefix(after, []byte("\n"))
+		if c != '\r' || l.inQuotes && !l.endsRows {
+			continue
 		}
-		if l.isCR && c == '\r' {
-			p[i] = '\n'
+		after := p[i+1 : n]
+		if len(after) == 0 {
+			after, _ = l.r.Peek(1) // An error comes again with the next read.
+		}
+		if !bytes.HasPrefix(after, []byte("\n")) {
+			p[i], l.endsRows = '\n', true
 		}
 	}
 	return n, err

@@ -97,7 +97,11 @@ func TestTheSeparatorIsTheOneThatTheRowsAgreeOn(t *testing.T) {
 		{"a.csv", "a;b,c\n1,2\n", `[{"a;b":"1","c":"2"}]`},
 		{"a.csv", "text\nslow; very\nbroken; again\n", `[{"text":"slow; very"},{"text":"broken; again"}]`},
 		{"a.csv", "text\nslow;\nbroken;\n", `[{"text":"slow;"},{"text":"broken;"}]`},
-		{"a.csv", "sep=|\na|b\n1|one\rtwo\n", `[{"a":"1","b":"one\rtwo"}]`},
+		{"a.csv", "sep=|\r\na|b\r1|2\n3\r", `[{"a":"1","b":"2"},{"a":"3","b":""}]`},
+		{"a.csv", "a,b,size (w;h)\nx,1\n", `[{"a":"x","b":"1","size (w;h)":""}]`},
+		{"a.csv", "a;last, first;c\nx;Doe, J\n", `[{"a":"x","last, first":"Doe, J","c":""}]`},
+		{"a.csv", "a,b,c\nx,1;2\ny,3;4\n", `[{"a":"x","b":"1;2","c":""},{"a":"y","b":"3;4","c":""}]`},
+		{"a.csv", "a; b\n1; 2\n", `[{"a":"1"," b":" 2"}]`},
 		{"a.tsv", "name, first\nMeier, Jo\n", `[{"name, first":"Meier, Jo"}]`},
 	} {
 		got, err := readAll(t, c.name, strings.NewReader(c.content))

@@ -56,7 +56,8 @@ func ForChange(patterns []string, cwd, root string) (picks func(path string) boo
 	r.exists = func(path string) bool {
 		name, _ := paths.Relative(cwd, path)
 		isGlob := strings.ContainsAny(name, wildcards) && doublestar.ValidatePattern(name)
-		return !isGlob && !strings.HasPrefix(name, "!")
+		isRoute := !strings.ContainsAny(name, "*?{") && paths.Exists(path) // Folders such as [id] are common.
+		return (!isGlob || isRoute) && !strings.HasPrefix(name, "!")
 	}
 	byWords, err := r.read(patterns)
 	return func(path string) bool { return byDisk.Match(path, false) || byWords.Match(path, false) }, err

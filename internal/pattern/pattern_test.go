@@ -72,7 +72,7 @@ func TestAChangeCannotBendAPattern(t *testing.T) {
 		_ = os.WriteFile(filepath.Join(root, name), nil, 0o600) // Not every system allows such names, or links.
 	}
 	_ = os.Symlink("src", filepath.Join(root, "vendor"))
-	for text, want := range map[string]bool{"*.go": true, "!*.lock": true, "!vendor": true, "src/[id]/*.go": true, "!src": false, "*.md": false} {
+	for text, want := range map[string]bool{"*.go": true, "!*.lock": true, "!vendor": true, "src/[id]/*.go": true, "!src": false, "!src/[id]/*.go": false, "*.md": false} {
 		picks, err := ForChange([]string{text}, root, root)
 		require.NoError(t, err)
 		assert.Equal(t, want, picks(filepath.Join(root, "src", "[id]", "a.go")), text)

@@ -111,3 +111,12 @@ func TestABranchBehindItsUpstreamWarnsIfThatMatters(t *testing.T) {
 		assert.Equal(t, warns, len(diff.Warnings()) == 1, revision)
 	}
 }
+
+func TestIgnoresKnowsOfLaterFilesAndGoesPastABrokenRepository(t *testing.T) {
+	r := repository(t, firstCommit+"; git init lib; echo '[broken' >lib/.git/config; touch lib/x z")
+	var ignores Ignores
+	has := func(name string) bool { return ignores.Has(t.Context(), r.Root, filepath.Join(r.Root, name)) }
+	assert.Equal(t, []bool{false, true, false}, []bool{has("a"), has("lib/x"), has("z")})
+	require.NoError(t, writeFile(filepath.Join(r.Root, "later"), nil))
+	assert.False(t, has("later"))
+}

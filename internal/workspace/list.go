@@ -8,12 +8,14 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"time"
 
 	"agy-bridge/internal/paths"
 )
 
-// ListFiles yields the paths of the files and links under dir that git does not ignore, in order. dir lies in
-// top, a directory of the workspace. Nested repositories have their own rules. It ends after an error.
+// ListFiles yields the paths of the files and links under dir that git does not ignore,
+// in order. dir lies in top, a directory of the workspace. Nested repositories have their
+// own rules. A folder that cannot be listed gives an error.
 func ListFiles(ctx context.Context, top, dir string) iter.Seq2[string, error] {
 	return func(yield func(string, error) bool) {
 		start := outermostTracked(top, dir, isUnderGit(ctx, top))
@@ -56,15 +58,16 @@ func outermostTracked(top, dir string, topIsUnderGit bool) string {
 // Ignores tells which of many files git ignores, from one listing. It is for one goroutine. The zero
 // Ignores is ready for use.
 type Ignores struct {
-	// underGit has isUnderGit for each top. listed has the folders whose files are in visible.
-	underGit, listed, visible map[string]bool
+	// underGit has isUnderGit for each top, and listed has when each folder's files were put in visible.
+	underGit, visible map[string]bool
+	listed            map[string]time.Time
 }
 
 // Has reports whether git ignores the file at path, which is free of links and lies in top, a directory
-// of the workspace. A file counts as ignored if git cannot say, or if it is newer than the listing.
+// of the workspace. A file counts as ignored if git cannot say.
 func (i *Ignores) Has(ctx context.Context, top, path string) bool {
 	if i.underGit == nil {
-		i.underGit, i.listed, i.visible = map[string]bool{}, map[string]bool{}, map[string]bool{}
+		i.underGit, i.visible, i.listed = map[string]bool{}, map[string]bool{}, map[string]time.Time{}
 	}
 	if _, known := i.underGit[top]; !known {
 		i.underGit[top] = isUnderGit(ctx, top)
@@ -73,8 +76,8 @@ func (i *Ignores) Has(ctx context.Context, top, path string) bool {
 	if start == "" {
 		return paths.InGitFolder(path)
 	}
-	if !i.listed[start] {
-		i.listed[start] = true
+	if !i.visible[path] && !predates(path, i.listed[start]) { // A slow pipe can name a file that has just been made.
+		i.listed[start] = time.Now()
 		listFiles(ctx, start, true, func(path string, _ error) bool {
 			i.visible[path] = true
 			return true
@@ -86,8 +89,7 @@ func (i *Ignores) Has(ctx context.Context, top, path string) bool {
 func listFiles(ctx context.Context, dir string, isTracked bool, yield func(string, error) bool) (goOn bool) {
 	names, err := listNames(ctx, dir, isTracked)
 	if err != nil {
-		yield("", err)
-		return false
+		return yield("", err)
 	}
 	goOn = true
 	for _, name := range names {
@@ -119,4 +121,17 @@ func listNames(ctx context.Context, dir string, isTracked bool) (names []string,
 		}
 	}
 	return names, errors.Join(err, ctx.Err())
+}
+
+// predates reports whether a file was in its place before a moment.
+func predates(path string, moment time.Time) bool {
+	info, err := os.Lstat(path)
+	if err != nil || moment.IsZero() {
+		return false
+	}
+	s := stampOf(info)
+	if s.Changed != 0 { // A move keeps the other time.
+		s.Modified = s.Changed
+	}
+	return s.isOlderThan(moment)
 }
