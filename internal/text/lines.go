@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io"
 	"slices"
+	"weak"
 )
 
 // Lines splits a stream into lines. Unlike bufio.Scanner it carries on after a
@@ -15,6 +16,9 @@ type Lines struct {
 	limit    int
 	skipping bool // The reader is inside a line that was reported as too long.
 	unended  bool
+	// long is the buffer of the last long line, until the collector wants it. To use it again keeps a
+	// flood of such lines from piling up garbage.
+	long weak.Pointer[[]byte]
 }
 
 // NewLines reads lines of up to limit bytes from r.
@@ -45,8 +49,8 @@ func (l *Lines) Next() ([]byte, error) {
 // Unended reports whether the line that Next last returned came without a newline.
 func (l *Lines) Unended() bool { return l.unended }
 
-// read gathers a long line in chunks. One growing buffer would take twice the
-// limit before it showed that an endless line is too long.
+// read gathers a long line in chunks, of which the first fills any buffer that is left over. One growing
+// buffer would take twice the limit before it showed that an endless line is too long.
 func (l *Lines) read() ([]byte, error) {
 	var chunks [][]byte
 	for size := 0; ; {
@@ -63,11 +67,30 @@ func (l *Lines) read() ([]byte, error) {
 			return part, err
 		case chunks != nil && size > l.limit:
 			l.skipping = unfinished
-			return chunks[0], ErrTooLong
+			return chunks[0][:min(len(chunks[0]), l.reader.Size())], ErrTooLong
 		case unfinished:
-			chunks = append(chunks, bytes.Clone(part))
+			chunks = l.addChunk(chunks, part)
 		default:
-			return slices.Concat(append(chunks, part)...), err
+			return l.join(l.addChunk(chunks, part)), err
 		}
 	}
+}
+
+func (l *Lines) addChunk(chunks [][]byte, part []byte) [][]byte {
+	if buffer := l.long.Value(); chunks == nil && buffer != nil {
+		chunks = [][]byte{(*buffer)[:0]}
+	}
+	if len(chunks) == 1 && len(chunks[0])+len(part) <= cap(chunks[0]) {
+		return [][]byte{append(chunks[0], part...)}
+	}
+	return append(chunks, bytes.Clone(part))
+}
+
+func (l *Lines) join(chunks [][]byte) []byte {
+	line := chunks[0]
+	if len(chunks) > 1 {
+		line = slices.Concat(chunks...)
+	}
+	l.long = weak.Make(&line)
+	return line
 }

@@ -65,3 +65,16 @@ func TestEnds(t *testing.T) {
 		assert.Equal(t, Clip(whole, 20), ends.String())
 	}
 }
+
+func TestLongLinesOfAnyLengthFollowEachOther(t *testing.T) {
+	var want []string
+	for i, length := range []int{200_000, 70_000, 5, 300_000, 200_000, 65_536} {
+		want = append(want, strings.Repeat(string(rune('a'+i)), length))
+	}
+	lines := NewLines(strings.NewReader(strings.Join(want, "\n")), 1<<20)
+	for _, line := range want {
+		got, err := lines.Next()
+		require.NoError(t, err)
+		require.Equal(t, line, string(got))
+	}
+}
