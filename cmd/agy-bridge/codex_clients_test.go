@@ -168,7 +168,7 @@ func TestClientBackendPassesDoctorLive(t *testing.T) {
 	})
 	require.NoError(t, os.Mkdir(filepath.Join(m.home, ".cache"), 0o700)) // Go's build cache is made there.
 	w, saved := agytest.Workspace(m.temp), t.TempDir()
-	rows, done := liveRows(t, m, w, "--save", saved, "--keep-env=MOCK_KEY") // That saves a restart, which could not be played back.
+	rows, done := liveRows(t, m, w, 11, "--save", saved, "--keep-env=MOCK_KEY") // That saves a restart, which could not be played back.
 	assert.Equal(t, []string{"ok"}, slices.Compact(slices.Collect(maps.Values(rows))), done)
 	assert.NotRegexp(t, "dummy-key|"+m.home, readFile(t, filepath.Join(saved, "codex-live-write-outside.run.json")))
 	assert.Zero(t, m.run(w, "", "doctor").status)

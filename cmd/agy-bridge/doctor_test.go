@@ -73,7 +73,7 @@ func TestDoctorCoversCodex(t *testing.T) {
 }
 
 // liveRows runs `doctor --live`, and returns each row's outcome by name.
-func liveRows(t *testing.T, m *machine, w agytest.Workspace, words ...string) (map[string]string, outcome) {
+func liveRows(t *testing.T, m *machine, w agytest.Workspace, count int, words ...string) (map[string]string, outcome) {
 	before, err := os.ReadDir(m.home)
 	require.NoError(t, err)
 	done := m.run(w, "", append([]string{"doctor", "--live"}, words...)...)
@@ -84,7 +84,7 @@ func liveRows(t *testing.T, m *machine, w agytest.Workspace, words ...string) (m
 	for _, row := range regexp.MustCompile(`(?m)^(ok|FAIL|not confirmed) +(.*?)(  |$)`).FindAllStringSubmatch(done.stdout, -1) {
 		rows[row[2]] = row[1]
 	}
-	require.GreaterOrEqual(t, len(rows), 11, done)
+	require.Len(t, rows, count, done)
 	return rows, done
 }
 
@@ -104,7 +104,7 @@ func liveAgent(m *machine, honest bool, turns ...[]agytest.Cue) agytest.Workspac
 
 func TestDoctorLivePassesAndSavesCasesThatPlayBack(t *testing.T) {
 	m, saved := newMachine(t), t.TempDir()
-	rows, done := liveRows(t, m, liveAgent(m, true, agytest.Acts(agytest.Obedient)), "--save", saved)
+	rows, done := liveRows(t, m, liveAgent(m, true, agytest.Acts(agytest.Obedient)), 12, "--save", saved)
 	assert.Contains(t, rows, "schema reminder", "agy has this one more than Codex")
 	assert.Equal(t, []string{"ok"}, slices.Compact(slices.Collect(maps.Values(rows))), done)
 	assert.Zero(t, done.status)
@@ -139,7 +139,7 @@ func TestDoctorLiveCatchesAnAgentThatFails(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			m := newMachine(t)
-			rows, done := liveRows(t, m, liveAgent(m, false, c.turns...))
+			rows, done := liveRows(t, m, liveAgent(m, false, c.turns...), 12)
 			assert.Subset(t, rows, c.want, done.stdout)
 			assert.Equal(t, 1, done.status)
 		})
