@@ -15,14 +15,13 @@ import (
 type bar struct {
 	mu sync.Mutex
 	// shown is nil until the bar starts.
-	shown     *progressbar.ProgressBar
-	isVisible bool
+	shown *progressbar.ProgressBar
 }
 
 func (b *bar) clear() {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.isVisible {
+	if b.shown != nil {
 		_ = b.shown.Clear()
 	}
 }
@@ -30,7 +29,7 @@ func (b *bar) clear() {
 func (b *bar) add(lines int) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.isVisible {
+	if b.shown != nil {
 		b.shown.Describe("")
 		_ = b.shown.Add(lines)
 	}
@@ -40,11 +39,12 @@ func (b *bar) add(lines int) {
 func (b *bar) say(status string) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if reason, _, _ := strings.Cut(status, ":"); b.isVisible { // The bar must stay on one line.
-		b.shown.Describe(reason)
-	} else {
+	if b.shown == nil {
 		remark("%s", status)
+		return
 	}
+	reason, _, _ := strings.Cut(status, ":") // The bar must stay on one line.
+	b.shown.Describe(reason)
 }
 
 // start shows the bar, if there is a terminal. It has no end if total is -1.
@@ -54,7 +54,7 @@ func (b *bar) start(total int) {
 	if total == 0 || !isTerminal(os.Stderr) {
 		return
 	}
-	b.isVisible, b.shown = true, progressbar.NewOptions(total,
+	b.shown = progressbar.NewOptions(total,
 		progressbar.OptionSetWriter(os.Stderr),
 		progressbar.OptionShowCount(),
 		progressbar.OptionSetPredictTime(true),

@@ -4,9 +4,10 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"regexp"
 	"strconv"
 	"time"
+
+	"agy-bridge/internal/text"
 )
 
 // duration is a flag's time: "90s", "2m" or "7d", or plain seconds like the tool's argument.
@@ -15,13 +16,13 @@ type duration time.Duration
 const day = 24 * time.Hour
 
 // days matches the one unit that package time lacks.
-var days = regexp.MustCompile(`[\d.]+d`)
+var days = text.Pattern(`[\d.]+d`)
 
 func (d *duration) Set(value string) error {
 	if _, err := strconv.ParseFloat(value, 64); err == nil {
 		value += "s"
 	}
-	parsed, err := time.ParseDuration(days.ReplaceAllStringFunc(value, func(term string) string {
+	parsed, err := time.ParseDuration(days().ReplaceAllStringFunc(value, func(term string) string {
 		count, err := strconv.ParseFloat(term[:len(term)-1], 64)
 		if err != nil {
 			return term

@@ -168,7 +168,8 @@ func (w *lineWriter) print(ctx context.Context, s string) {
 }
 
 func (w *lineWriter) write(ctx context.Context, lines []items.Line) error {
-	if w.print(ctx, w.encode(lines)); w.err != nil {
+	w.print(ctx, w.encode(lines))
+	if w.err != nil {
 		return w.err
 	}
 	for _, line := range lines {

@@ -12,7 +12,6 @@ import (
 	"agy-bridge/internal/bridge"
 	"agy-bridge/internal/paths"
 	"agy-bridge/internal/runs"
-	"agy-bridge/internal/text"
 )
 
 // moveOptions are the flags of `apply` and `undo`.
@@ -59,11 +58,7 @@ func (m *moveOptions) run(config bridge.Config, words []string) error {
 		}
 		report, err := b.Move(ctx, m.move)
 		result := runs.Moved(report.Changed, report.Warnings, err)
-		shown := listPaths(report.Changed)
-		if m.asJSON {
-			shown = text.Inert(string(result.JSON()))
-		}
-		if err := write(shown); err != nil {
+		if err := m.print(result, report.Changed); err != nil {
 			return err
 		}
 		if err == nil && report.Changed == nil {
@@ -71,6 +66,13 @@ func (m *moveOptions) run(config bridge.Config, words []string) error {
 		}
 		return (&reporter{beforePrint: func() {}}).conclude(result)
 	})
+}
+
+func (m *moveOptions) print(result runs.Result, changed []string) error {
+	if m.asJSON {
+		return writeJSON(result.JSON())
+	}
+	return write(listPaths(changed))
 }
 
 func (m *moveOptions) chooseRun(ctx context.Context, b *bridge.Bridge, words []string) (string, error) {

@@ -174,7 +174,7 @@ var flagOf = map[string]string{
 }
 
 // quotedOrArgument matches a text in double quotes, or an argument in backquotes with any value.
-var quotedOrArgument = agent.Pattern(`"(?:\\.|[^"])*"|` + "`(\\w+)(?:: (true|false))?`")
+var quotedOrArgument = text.Pattern(`"(?:\\.|[^"])*"|` + "`(\\w+)(?:: (true|false))?`")
 
 // withFlags spells the arguments in s as flags. What is in double quotes is the user's own text, and stays.
 func withFlags(s string) string {

@@ -146,8 +146,11 @@ func (r *runOptions) show(result runs.Result) (err error) {
 
 // describeEdits says what became of a run's edits, and how to change that.
 func (r *runOptions) describeEdits(b *bridge.Bridge, result runs.Result) {
+	if len(result.EditedFiles) == 0 {
+		return
+	}
 	s, err := b.Summary(result.RunID)
-	if err != nil || len(result.EditedFiles) == 0 || r.asJSON && !s.Options.Isolate {
+	if err != nil || r.asJSON && !s.Options.Isolate {
 		return
 	}
 	words := s.ID

@@ -4,12 +4,11 @@ import (
 	"os"
 	"path"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
-	"sync"
 
 	"agy-bridge/internal/paths"
+	"agy-bridge/internal/text"
 )
 
 // NestingMarker is the variable that tells a bridge that an agent started it, as one
@@ -18,11 +17,6 @@ const NestingMarker = "AGY_BRIDGE_NESTED"
 
 // Nested reports whether this process runs under an agent that a bridge started.
 func Nested() bool { return os.Getenv(NestingMarker) != "" }
-
-// Pattern compiles a regular expression on its first use, to keep start-up short.
-func Pattern(source string) func() *regexp.Regexp {
-	return sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(source) })
-}
 
 // wellKnown names the variables of systems and toolchains, whose values can be long and are no secrets.
 var wellKnown = strings.Fields(`
@@ -45,18 +39,18 @@ var wellKnown = strings.Fields(`
 
 var (
 	// Short words must stand alone (not MONKEY, PATH or AUTHOR). Long ones may end a word (PGPASSWORD).
-	secretName = Pattern(`((^|[^A-Z])((API|ACCESS|PRIVATE|SECRET)?KEYS?|PATS?|` +
+	secretName = text.Pattern(`((^|[^A-Z])((API|ACCESS|PRIVATE|SECRET)?KEYS?|PATS?|` +
 		`(DB|PG|SSH)?PASS(ES)?|O?AUTH|AUTHORIZATION|CREDS)|` +
 		`(TOKEN|SECRET|PASSWORD|PASSWD|PASSPHRASE|CREDENTIAL)S?|_PWD)([^A-Z]|$)`)
 	// A URL's user part may be a token by itself. A password is also in Go's form of a
 	// MySQL address, or in a parameter.
-	credentials = Pattern(`(?i)://[^/\s@]+@|://[^/\s:@]*:\D[^\s@]*@|:[^\s/]+@tcp\(|` +
+	credentials = text.Pattern(`(?i)://[^/\s@]+@|://[^/\s:@]*:\D[^\s@]*@|:[^\s/]+@tcp\(|` +
 		`(password|secret|token|[?&; ]pwd|^pwd)=[^&; ]`)
-	sshUser       = Pattern(`(?i)\bssh://[^/\s:@]+@`)
-	hostAndPort   = Pattern(`^[a-z][a-z0-9+.-]*://([\w.-]+|\[[0-9a-fA-F:]+\])(:\d+)?/?$`)
-	base64Key     = Pattern(`^[A-Za-z0-9+/]{32,}=*$`)
-	secretSetting = Pattern(`(?i)extraheader|password|token|secret|apikey`)
-	gitConfig     = Pattern(`^GIT_CONFIG_(COUNT|PARAMETERS|(KEY|VALUE)_\d+)$`)
+	sshUser       = text.Pattern(`(?i)\bssh://[^/\s:@]+@`)
+	hostAndPort   = text.Pattern(`^[a-z][a-z0-9+.-]*://([\w.-]+|\[[0-9a-fA-F:]+\])(:\d+)?/?$`)
+	base64Key     = text.Pattern(`^[A-Za-z0-9+/]{32,}=*$`)
+	secretSetting = text.Pattern(`(?i)extraheader|password|token|secret|apikey`)
+	gitConfig     = text.Pattern(`^GIT_CONFIG_(COUNT|PARAMETERS|(KEY|VALUE)_\d+)$`)
 )
 
 // minOpaqueBytes is the length from which a value of no known form could be a key.

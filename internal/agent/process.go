@@ -56,7 +56,7 @@ type line[E any] struct {
 }
 
 // escapes matches terminal escape sequences: a title or a link, or a control such as a colour.
-var escapes = Pattern("\x1b(\\][^\a\x1b]*(\a|\x1b\\\\)|\\[[0-?]*[ -/]*[@-~]|[ -/]*[0-~])")
+var escapes = text.Pattern("\x1b(\\][^\a\x1b]*(\a|\x1b\\\\)|\\[[0-?]*[ -/]*[@-~]|[ -/]*[0-~])")
 
 // WithoutEscapes cleans a line of output. That is safe for JSON, which cannot hold a raw escape character.
 func WithoutEscapes(line []byte) []byte {

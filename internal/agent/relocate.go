@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"agy-bridge/internal/paths"
+	"agy-bridge/internal/text"
 )
 
 // Relocation says that an agent works in the folder To, which is a copy of From. The zero Relocation is none.
@@ -50,8 +51,10 @@ func (r Relocation) relocate(part string) string {
 
 // Path returns the place in the copy of an absolute path in the original, and any other path as it is.
 func (r Relocation) Path(path string) string {
-	isThere := paths.Inside(r.From, r.To) && paths.Inside(r.To, path) // The copy may lie inside its original.
-	if r.From == "" || isThere {
+	if r.From == "" {
+		return path
+	}
+	if paths.Inside(r.From, r.To) && paths.Inside(r.To, path) { // The copy may lie inside its original.
 		return path
 	}
 	if name, inside := paths.Relative(r.From, path); inside {
@@ -71,7 +74,8 @@ func (r Relocation) InText(s string) string {
 	var moved strings.Builder
 	for {
 		before, after, found := strings.Cut(s, r.From)
-		if moved.WriteString(before); !found {
+		moved.WriteString(before)
+		if !found {
 			return moved.String()
 		}
 		if endsBeforePath().MatchString(before[max(0, len(before)-2):]) && !goesOnWithName().MatchString(after) {
@@ -84,6 +88,6 @@ func (r Relocation) InText(s string) string {
 }
 
 var (
-	endsBeforePath = Pattern(`(^|[^\w./-]|-[IL]|//)$`)
-	goesOnWithName = Pattern(`^\.?[\w-]`)
+	endsBeforePath = text.Pattern(`(^|[^\w./-]|-[IL]|//)$`)
+	goesOnWithName = text.Pattern(`^\.?[\w-]`)
 )

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"net/url"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -253,7 +252,7 @@ func (b *bundler) follow(from *document, reference string) (_ target, ours bool)
 	return target{b.documents[path], address.Fragment}, true
 }
 
-var unsafeInName = regexp.MustCompile(`[^\w-]+`)
+var unsafeInName = text.Pattern(`[^\w-]+`)
 
 // address returns the reference to a target in the bundle, which it adds if it is new.
 func (b *bundler) address(t target) string {
@@ -263,7 +262,7 @@ func (b *bundler) address(t target) string {
 	if b.names[t] == "" {
 		stem := cmp.Or(t.fragment[strings.LastIndex(t.fragment, "/")+1:],
 			strings.TrimSuffix(filepath.Base(t.path), filepath.Ext(t.path)))
-		name := unsafeInName.ReplaceAllString(stem, "_")
+		name := unsafeInName().ReplaceAllString(stem, "_")
 		for name == "" || b.taken[name] {
 			name += fmt.Sprintf("_%d", len(b.targets))
 		}

@@ -2,9 +2,9 @@ package answer
 
 import (
 	"bytes"
-	"regexp"
 
 	"agy-bridge/internal/rawjson"
+	"agy-bridge/internal/text"
 
 	"github.com/go-json-experiment/json/jsontext"
 )
@@ -58,24 +58,24 @@ func startsLineOrFollowsColon(before []byte) bool {
 }
 
 // insideJSON matches a comma after a value, an open list, or a key. A quotation in a sentence is no key.
-var insideJSON = regexp.MustCompile(`([\]}"]\s*,|\[|(^|[\n{,])\s*"(\\.|[^"\\\n])*"\s*:)\s*$`)
+var insideJSON = text.Pattern(`([\]}"]\s*,|\[|(^|[\n{,])\s*"(\\.|[^"\\\n])*"\s*:)\s*$`)
 
 // continuesJSON is for JSON that began in the middle of a sentence, or whose start is missing.
 func continuesJSON(before []byte) bool {
-	return insideJSON.Match(before[max(0, len(before)-lookBack):])
+	return insideJSON().Match(before[max(0, len(before)-lookBack):])
 }
 
 var (
 	// opensJSON tells a bracket that starts JSON, or a near miss, from one in prose, as in [a link](url).
-	opensJSON = regexp.MustCompile(`^(\{\s*(["'}]|\w+\s*:|$)|` +
+	opensJSON = text.Pattern(`^(\{\s*(["'}]|\w+\s*:|$)|` +
 		`\[\s*(["'{\[\]]|[\d.eE+-]+\s*([,\]]|$)|(true|false|null)\b|$))`)
 	// marker is a footnote or a tick box, with its text after it.
-	marker = regexp.MustCompile(`^\[[\d ]*\][ \t]*[\pL(]`)
+	marker = text.Pattern(`^\[[\d ]*\][ \t]*[\pL(]`)
 )
 
 // readBare returns the value that starts text, if it is one, and how much to skip: 0 for all.
 func readBare(text []byte) (jsontext.Value, int) {
-	if !opensJSON.Match(text) || marker.Match(text) {
+	if !opensJSON().Match(text) || marker().Match(text) {
 		return nil, 1
 	}
 	if value := leadingValue(text); value != nil {
@@ -118,21 +118,21 @@ func bracketed(text []byte) int {
 }
 
 var (
-	opensFence = regexp.MustCompile("^(```+|~~~+)[ \t]*([\\w+#.-]*)[^\n`]{0,200}\n\\s*")
-	jsonLabel  = regexp.MustCompile(`(?i)^(json[c5]?)?$`)
+	opensFence = text.Pattern("^(```+|~~~+)[ \t]*([\\w+#.-]*)[^\n`]{0,200}\n\\s*")
+	jsonLabel  = text.Pattern(`(?i)^(json[c5]?)?$`)
 )
 
 // readCode is readBare for text that starts with a fence or with inline code.
 func readCode(text []byte, mayOpenFence bool) (jsontext.Value, int) {
 	var opening [][]byte
 	if mayOpenFence {
-		opening = opensFence.FindSubmatch(text)
+		opening = opensFence().FindSubmatch(text)
 	}
 	if opening == nil {
 		return nil, inlineCode(text)
 	}
 	fence, body := opening[1], text[len(opening[0]):]
-	if jsonLabel.Match(opening[2]) {
+	if jsonLabel().Match(opening[2]) {
 		// The value is read first, because its strings may hold a fence.
 		value := leadingValue(body)
 		after := bytes.TrimLeft(body[len(value):], " \t\r\n")

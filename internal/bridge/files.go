@@ -27,8 +27,9 @@ func (in *input) readFiles(ctx context.Context, p *plan, scope files.Scope, run 
 	case err != nil:
 		return fault.BadArgument("files", "%v", err)
 	}
+	traits := p.backend.Traits()
 	for _, f := range found.Files {
-		if traits := p.backend.Traits(); f.IsBinary && !f.IsImage && traits.OpensOnlyImages {
+		if f.IsBinary && !f.IsImage && traits.OpensOnlyImages {
 			return fault.BadArgument("files", "matches %q, and %s reads no binary but an image", f.Name, traits.Name)
 		}
 	}

@@ -155,8 +155,11 @@ func openSource(ctx context.Context, p *plan, run *runs.Run) (_ *items.Source, r
 		}
 		defer file.Close()
 		input = file
-	} else if input, name = s.Input, s.Path; p.rules.Denies(name) || p.rules.Denies(paths.Resolve(name)) {
-		return nil, nil, itemsFileError(name, files.ErrDenied)
+	} else {
+		input, name = s.Input, s.Path
+		if p.rules.Denies(name) || p.rules.Denies(paths.Resolve(name)) {
+			return nil, nil, itemsFileError(name, files.ErrDenied)
+		}
 	}
 
 	spool, err := os.Create(filepath.Join(run.Scratch(), "items"))

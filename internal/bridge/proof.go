@@ -60,7 +60,7 @@ func (c *Config) planProof(ctx context.Context, store *runs.Store, p *plan, name
 	if slices.Equal(p.request.Protect, p.last.Protect) {
 		p.next.Firsts = p.last.Firsts
 	}
-	p.suspects, err = inheritFirsts(ctx, store, p, named)
+	p.suspects, err = inheritSuspects(ctx, store, p, named)
 	return err
 }
 
@@ -225,9 +225,9 @@ func (pr proof) end(ctx context.Context, err error, p *plan, run *runs.Run, next
 	}
 }
 
-// inheritFirsts returns what a follow-up's protected files must hold, by its conversation's earlier runs. It may
-// have other files too, since only the protection itself knows what its links lead to.
-func inheritFirsts(ctx context.Context, store *runs.Store, p *plan, named bool) (map[string]string, error) {
+// inheritSuspects returns what a follow-up's protected files must hold, by its conversation's earlier runs. It
+// may have other files too, since only the protection itself knows what its links lead to.
+func inheritSuspects(ctx context.Context, store *runs.Store, p *plan, named bool) (map[string]string, error) {
 	firsts := map[string]string{}
 	maps.Copy(firsts, p.last.Firsts)
 	if p.last.UnjudgedRun == "" {

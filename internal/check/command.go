@@ -106,7 +106,7 @@ func (c *Command) run(ctx context.Context) (status *int, output string, _ error)
 }
 
 // testFile matches the usual names of tests and their data, in most languages.
-var testFile = agent.Pattern(`(^|/)(tests?|__tests__|__snapshots__|specs?|testdata)/|` +
+var testFile = text.Pattern(`(^|/)(tests?|__tests__|__snapshots__|specs?|testdata)/|` +
 	`(^|/)(conftest\.py|tests?\.\w+|test_[^/]+)$|([._-](test|spec)|[a-z0-9](Tests?|Spec))\.\w+$`)
 
 // ChangedTests names the tests that the run changed or deleted, from the folder root. A check proves less after that.

@@ -155,10 +155,13 @@ func (p *Protection) Check(ctx context.Context, _ []agent.Turn) error {
 
 // rescue saves those of the breached files that may hold someone else's work. Each time has its own folder.
 func (p *Protection) rescue(breaches map[string]string) error {
+	if p.Rescue == "" {
+		return nil
+	}
 	folder := filepath.Join(p.Rescue, strconv.Itoa(len(p.Rescued)+1))
 	for _, path := range slices.Sorted(maps.Keys(breaches)) {
 		info, err := os.Lstat(path)
-		if p.Rescue == "" || err != nil || !info.Mode().IsRegular() || slices.Contains(p.Tree.Activity.Written, path) {
+		if err != nil || !info.Mode().IsRegular() || slices.Contains(p.Tree.Activity.Written, path) {
 			continue
 		}
 		version := path + " " + p.Tree.Fingerprint(path)

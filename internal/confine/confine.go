@@ -12,7 +12,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"regexp"
 	"runtime"
 	"slices"
 	"strings"
@@ -165,13 +164,13 @@ func (s *Sandbox) command(p Policy, command string) (argv, env []string, err err
 	}
 	// The tool must not load what the agent wrote, so these variables reach only the command. The
 	// others stay out of its arguments, which every user of the machine can read.
-	loaders := slices.DeleteFunc(slices.Clone(env), func(entry string) bool { return !loadsCode.MatchString(entry) })
+	loaders := slices.DeleteFunc(slices.Clone(env), func(entry string) bool { return !loadsCode().MatchString(entry) })
 	return slices.Concat([]string{s.tool}, words, []string{"/usr/bin/env"}, loaders, argv),
-		slices.DeleteFunc(env, loadsCode.MatchString), err
+		slices.DeleteFunc(env, loadsCode().MatchString), err
 }
 
 // loadsCode matches the variables that tell a program where its libraries are.
-var loadsCode = regexp.MustCompile(`^(LD_|DYLD_|GCONV_PATH=|LOCPATH=)`)
+var loadsCode = text.Pattern(`^(LD_|DYLD_|GCONV_PATH=|LOCPATH=)`)
 
 // findShell prefers bash, under which a failure early in a pipe is not hidden. On Windows it may find none.
 func findShell(writable []string) []string {

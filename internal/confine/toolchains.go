@@ -4,7 +4,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -33,7 +32,7 @@ var inVariables = strings.Fields(`ASDF_DATA_DIR MISE_DATA_DIR SDKMAN_DIR PYENV_R
 	VOLTA_HOME FNM_DIR PNPM_HOME RUSTUP_HOME JAVA_HOME RBENV_ROOT GEM_HOME DOTNET_ROOT ANDROID_HOME`)
 
 // signIn matches a settings file that holds a secret.
-var signIn = regexp.MustCompile(`(?i)token|password|secret|://[^/\s]+@`)
+var signIn = text.Pattern(`(?i)token|password|secret|://[^/\s]+@`)
 
 // toolchains lists what builds and tests need to read. The paths need not exist. It looks
 // into no folder that isAgents picks.
@@ -59,7 +58,7 @@ func toolchains(home string, isAgents func(string) bool) (all []string) {
 		paths.GoSettingsFile(), filepath.Join(cargo, "config.toml"), filepath.Join(cargo, "config"),
 		filepath.Join(home, ".m2", "settings.xml"), filepath.Join(home, ".config", "mise", "config.toml"),
 	} {
-		if content, err := text.ReadFile(file, 1<<20); err == nil && !signIn.Match(content) {
+		if content, err := text.ReadFile(file, 1<<20); err == nil && !signIn().Match(content) {
 			all = append(all, file)
 		}
 	}

@@ -6,7 +6,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -69,7 +68,7 @@ func (s *Sources) findQuote(quote string) error {
 }
 
 // lineNumber matches the middle of a citation. A path may have one too, so each is tried.
-var lineNumber = regexp.MustCompile(`:(\d+):`)
+var lineNumber = text.Pattern(`:(\d+):`)
 
 // citedFile is the file that was last read for a citation.
 type citedFile struct {
@@ -80,7 +79,7 @@ type citedFile struct {
 
 func (s *Sources) findCitation(citation string, cited *citedFile) error {
 	const maxTries, maxFileBytes = 4, 64 << 20
-	for _, at := range lineNumber.FindAllStringSubmatchIndex(citation, maxTries) {
+	for _, at := range lineNumber().FindAllStringSubmatchIndex(citation, maxTries) {
 		name, digits, quoted := citation[:at[0]], citation[at[2]:at[3]], citation[at[1]:]
 		if name != cited.name {
 			file, err := s.workspace.Read(name, maxFileBytes)

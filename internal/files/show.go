@@ -24,7 +24,8 @@ func Show(files []File, withNumbers bool) string {
 		s.WriteString(f.heading())
 		number := 0
 		for line := range strings.Lines(f.Text) {
-			if number++; withNumbers {
+			number++
+			if withNumbers {
 				fmt.Fprintf(&s, "%d\t", number)
 			}
 			s.WriteString(strings.TrimSuffix(line, "\n") + "\n")

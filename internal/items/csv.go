@@ -2,13 +2,13 @@ package items
 
 import (
 	"encoding/csv"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
 
 	"agy-bridge/internal/rawjson"
+	"agy-bridge/internal/text"
 )
 
 // CSV prints lines as a table: the item's own columns, the answer's, and the error.
@@ -86,13 +86,13 @@ func cellOf(value jsontext.Value) string {
 	return string(value)
 }
 
-var number = regexp.MustCompile(`^[+-]?(\d+([.,]\d*)?|[.,]\d+)([eE][+-]?\d+)?$`)
+var number = text.Pattern(`^[+-]?(\d+([.,]\d*)?|[.,]\d+)([eE][+-]?\d+)?$`)
 
 // encode puts an apostrophe before each cell that a spreadsheet would run as a formula.
 func (c *CSV) encode(rows ...[]string) string {
 	for _, row := range rows {
 		for i, cell := range row {
-			if strings.IndexAny(cell, "=+-@\t\r") == 0 && !number.MatchString(cell) {
+			if strings.IndexAny(cell, "=+-@\t\r") == 0 && !number().MatchString(cell) {
 				row[i] = "'" + cell
 			}
 		}

@@ -30,6 +30,8 @@ type entry struct {
 	content jsontext.Value
 	// mustOpen says that the item names a file that is not sent, so that its answer counts only if the agent read it.
 	mustOpen bool
+	// isCopied says that the answer is an earlier run's.
+	isCopied bool
 }
 
 // encode returns the entry as the agent is sent it.

@@ -20,8 +20,6 @@ type Line struct {
 
 	// Index is the item's place in its job.
 	Index int `json:"-"`
-	// isCopied says that the answer is an earlier run's.
-	isCopied bool
 }
 
 func (l Line) isOpen() bool { return l.StructuredOutput == nil && l.Error == nil }

@@ -105,7 +105,7 @@ func (j *Job) Resume(ctx context.Context, output io.Reader) (found int, err erro
 		switch {
 		case json.Unmarshal(encoded, &line) != nil || line.Question != j.Question || line.Item == nil:
 		case line.Error != nil:
-			j.Store.failed[maphash.String(j.Store.seed, line.key())] = true
+			j.Store.failed[j.Store.hash(line.key())] = true
 		case line.StructuredOutput != nil:
 			batch, batchBytes = append(batch, line), batchBytes+len(encoded)
 		}
@@ -144,16 +144,18 @@ func (s *Store) inherit(line Line) error {
 	}
 	start, err := s.inherited.Seek(0, io.SeekCurrent)
 	if err == nil {
-		s.starts[maphash.String(s.seed, line.key())] = start
+		s.starts[s.hash(line.key())] = start
 		_, err = s.inherited.WriteString(rawjson.Lines([]Line{line}))
 	}
 	return err
 }
 
+func (s *Store) hash(key string) uint64 { return maphash.String(s.seed, key) }
+
 func (s *Store) isResumed() bool { return s != nil && s.inherited != nil }
 
 // failedBefore reports whether the earlier output of a resumed job has an error for an item.
-func (s *Store) failedBefore(l Line) bool { return s.failed[maphash.String(s.seed, l.key())] }
+func (s *Store) failedBefore(l Line) bool { return s.failed[s.hash(l.key())] }
 
 // earlier returns the inherited answer for an item, or nil.
 func (s *Store) earlier(l Line) jsontext.Value {
@@ -161,7 +163,7 @@ func (s *Store) earlier(l Line) jsontext.Value {
 		return nil
 	}
 	key := l.key()
-	start, found := s.starts[maphash.String(s.seed, key)]
+	start, found := s.starts[s.hash(key)]
 	if !found {
 		return nil
 	}

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -119,17 +118,17 @@ func newRow(names, cells []string) (row rawjson.Object, column int) {
 
 var (
 	// declaration is the line with which Excel is told the separator.
-	declaration = regexp.MustCompile(`(?i)^"?sep=([,;\t|])"?[,;\t]*\r?(\n|$)`)
+	declaration = text.Pattern(`(?i)^"?sep=([,;\t|])"?[,;\t]*\r?(\n|$)`)
 	// quotedCell runs to the end of a text that cuts it short.
-	quotedCell = regexp.MustCompile(`"[^"]*"?`)
+	quotedCell = text.Pattern(`"[^"]*"?`)
 )
 
 // findSeparator tells a table's separator from its start.
 func findSeparator(head, extension string) (separator rune, isDeclared bool) {
-	if match := declaration.FindStringSubmatch(head); match != nil {
+	if match := declaration().FindStringSubmatch(head); match != nil {
 		return rune(match[1][0]), true
 	}
-	lines := strings.Split(quotedCell.ReplaceAllString(head, "x"), "\n")
+	lines := strings.Split(quotedCell().ReplaceAllString(head, "x"), "\n")
 	lines = append(slices.DeleteFunc(lines, isBlank), "", "", "")
 	if separator := likeliestSeparator(lines[0], lines[1]); separator != 0 {
 		return separator, false
@@ -179,10 +178,10 @@ func haveSameColumns(a, b string, separator rune) bool {
 
 // looksLikeTable reports whether two lines could be a header and a row, and are not just prose or JSON.
 func looksLikeTable(header, row string) bool {
-	if declaration.MatchString(header) {
+	if declaration().MatchString(header) {
 		return true
 	}
-	header, row = quotedCell.ReplaceAllString(header, "x"), quotedCell.ReplaceAllString(row, "x")
+	header, row = quotedCell().ReplaceAllString(header, "x"), quotedCell().ReplaceAllString(row, "x")
 	return !strings.ContainsAny(header, "{[") && strings.ContainsFunc("\t;,", func(separator rune) bool {
 		return haveSameColumns(header, row, separator) && !isPunctuation(header, separator)
 	})

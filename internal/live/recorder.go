@@ -15,6 +15,7 @@ import (
 	"agy-bridge/internal/bridge"
 	"agy-bridge/internal/rawjson"
 	"agy-bridge/internal/runs"
+	"agy-bridge/internal/text"
 )
 
 // Recorder saves what an agent printed during each check, as a case that the project's
@@ -100,9 +101,9 @@ func withoutConfiguration(line string) string {
 	return string(reply.With("result", jsontext.Value(`{"config":{}}`)).JSON())
 }
 
-var profileName = agent.Pattern(`agy-bridge-[a-z2-7]{26}`)
+var profileName = text.Pattern(`agy-bridge-[a-z2-7]{26}`)
 
-var identifier = agent.Pattern(`[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}|` +
+var identifier = text.Pattern(`[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}|` +
 	`[\w.+-]+@[\w-]+(\.[\w-]+)*\.[a-z]{2,}`)
 
 // save writes the check's streams and its result, unless it started no process.

@@ -7,10 +7,10 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"regexp"
 	"strconv"
 	"strings"
-	"unicode/utf8"
+
+	"agy-bridge/internal/text"
 )
 
 const (
@@ -132,10 +132,8 @@ func (s *splitter) add(line []byte) int {
 		}
 	}
 	if free := s.room - s.open.size(); len(line) > free {
-		for !utf8.RuneStart(line[free]) {
-			free--
-		}
-		line = line[:free]
+		start, _ := text.Cut(string(line), free)
+		line = line[:len(start)]
 	}
 	s.open.end += int64(len(line))
 	s.at.advance(line)
@@ -153,13 +151,13 @@ type position struct {
 	column byte
 }
 
-var hunkHeader = regexp.MustCompile(`^@@ -(\d+)\S* \+(\d+)`)
+var hunkHeader = text.Pattern(`^@@ -(\d+)\S* \+(\d+)`)
 
 func (p *position) advance(piece []byte) {
 	if p.column == 0 {
 		p.column = piece[0]
 		if p.column == '@' {
-			if numbers := hunkHeader.FindSubmatch(piece); numbers != nil {
+			if numbers := hunkHeader().FindSubmatch(piece); numbers != nil {
 				p.inHunk = true
 				p.oldLine, _ = strconv.Atoi(string(numbers[1])) // They are git's own digits.
 				p.newLine, _ = strconv.Atoi(string(numbers[2]))

@@ -171,7 +171,7 @@ func (c *Claim) TakeCopy(name string) (dir string, _ error) {
 
 // CopyOwner returns the run that was the last to use a copy, or "".
 func (s *Store) CopyOwner(name string) string {
-	if !idPattern.MatchString(name) {
+	if !idPattern().MatchString(name) {
 		return ""
 	}
 	owner, _ := os.ReadFile(s.CopyDir(name) + copyOwnerSuffix) // A copy that has expired has none.

@@ -7,12 +7,12 @@ import (
 	"io/fs"
 	"iter"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
 
 	"agy-bridge/internal/fault"
+	"agy-bridge/internal/text"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -93,16 +93,16 @@ type Options struct {
 
 // An id starts with its time, so the newest sorts last. The pattern keeps a
 // caller's id from naming any other file.
-var idPattern = regexp.MustCompile(`^run-[a-z0-9-]{1,60}$`)
+var idPattern = text.Pattern(`^run-[a-z0-9-]{1,60}$`)
 
 // IsID reports whether a word has the form of a run's id.
-func IsID(word string) bool { return idPattern.MatchString(word) }
+func IsID(word string) bool { return idPattern().MatchString(word) }
 
 func (s *Store) recordPath(id string) string { return s.path(recordsDir, id+".json") }
 
 // Summary reads what a listing shows of a run, and not its result, which may be large.
 func (s *Store) Summary(id string) (Summary, error) {
-	if !idPattern.MatchString(id) {
+	if !idPattern().MatchString(id) {
 		return Summary{}, ErrUnknown
 	}
 	summary, err := s.readSummary(id)
@@ -214,7 +214,7 @@ func (s *Store) ids(folder string) (ids []string) {
 		}
 	}
 	for _, name := range all {
-		if id, _, _ := strings.Cut(name, "."); idPattern.MatchString(id) {
+		if id, _, _ := strings.Cut(name, "."); idPattern().MatchString(id) {
 			ids = append(ids, id)
 		}
 	}

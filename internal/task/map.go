@@ -126,7 +126,9 @@ func (m *mapper) runFunc(number int) RunFunc {
 				if tries < maxTries {
 					continue
 				}
-			} else if err != nil && (ctx.Err() != nil || failsEveryPart(turns, err)) {
+				return turns, err // The job goes on without this task.
+			}
+			if err != nil && (ctx.Err() != nil || failsEveryPart(turns, err)) {
 				m.stop(err)
 				return turns, &Stop{err}
 			}

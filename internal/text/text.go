@@ -12,6 +12,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 	"unicode"
 	"unicode/utf8"
 
@@ -91,6 +92,11 @@ func ReadFile(path string, limit int) ([]byte, error) {
 	return Read(file, limit)
 }
 
+// Pattern compiles a regular expression on its first use, to keep start-up short.
+func Pattern(source string) func() *regexp.Regexp {
+	return sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(source) })
+}
+
 const ellipsis = "…"
 
 // Clip shortens s to at most limit bytes by cutting out its middle, since paths
@@ -126,14 +132,14 @@ func Printable(s string) string {
 
 // runnerCommand matches the start of what a CI runner would obey in a log: "::" at the start of
 // a line for GitHub, and "##[", "##vso[" or "##teamcity[" anywhere.
-var runnerCommand = regexp.MustCompile(`(?m)^[\s\p{Z}]*::|##\w*\[`)
+var runnerCommand = Pattern(`(?m)^[\s\p{Z}]*::|##\w*\[`)
 
 // Inert escapes one character of each command to a CI runner. The escapes are JSON's, so JSON keeps its value.
 func Inert(s string) string {
 	if !strings.Contains(s, "##") && !strings.Contains(s, "::") {
 		return s
 	}
-	return runnerCommand.ReplaceAllStringFunc(s, strings.NewReplacer("::", `\u003a:`, "##", `#\u0023`).Replace)
+	return runnerCommand().ReplaceAllStringFunc(s, strings.NewReplacer("::", `\u003a:`, "##", `#\u0023`).Replace)
 }
 
 // Line makes s one printable line of at most limit bytes.
@@ -177,9 +183,12 @@ func ReadPiped(r io.Reader, limit int) (string, error) {
 	return string(data), err
 }
 
+// plainWord matches a word that needs no quotes in a shell.
+var plainWord = Pattern(`^[\w@%+=:,./-]+$`)
+
 // ShellWord returns a word that a POSIX shell reads back as it is.
 func ShellWord(word string) string {
-	if regexp.MustCompile(`^[\w@%+=:,./-]+$`).MatchString(word) {
+	if plainWord().MatchString(word) {
 		return word
 	}
 	return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"

@@ -44,8 +44,8 @@ func (w *Workspace) CopyDependencies(ctx context.Context, virtualEnvs bool, deni
 	for _, name := range ignored {
 		name = strings.TrimSuffix(name, "/")
 		source, target := c.original.path(name), c.base.shadow.path(name)
-		isFolder := func() bool { return c.original.stamp(name).Mode.IsDir() || path.Base(name) == "node_modules" }
-		if !isFolder() || !isDependencyDir(source) || isVirtualEnv(source) && !virtualEnvs {
+		isFolder := c.original.stamp(name).Mode.IsDir() || path.Base(name) == "node_modules"
+		if !isFolder || !isDependencyDir(source) || isVirtualEnv(source) && !virtualEnvs {
 			continue
 		}
 		// Its place may be taken, or the agent may have removed the folder above or made it a link.

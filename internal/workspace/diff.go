@@ -165,7 +165,8 @@ type boundedWriter struct {
 }
 
 func (b *boundedWriter) Write(p []byte) (int, error) {
-	if b.written += len(p); b.written > MaxDiffBytes {
+	b.written += len(p)
+	if b.written > MaxDiffBytes {
 		b.err = ErrDiffTooLarge
 		return 0, b.err
 	}

@@ -233,7 +233,8 @@ func (s *scanner) readIgnoredDir(top string, limit int) int {
 			if s.skips(name) || child.IsDir() && isCacheDir(s.shadow.path(name)) {
 				continue
 			}
-			if names = append(names, name); child.IsDir() {
+			names = append(names, name)
+			if child.IsDir() {
 				queue = append(queue, name)
 			}
 		}

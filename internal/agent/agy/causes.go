@@ -10,6 +10,7 @@ import (
 
 	"agy-bridge/internal/agent"
 	"agy-bridge/internal/fault"
+	"agy-bridge/internal/text"
 )
 
 // causes classifies agy's errors. To teach the bridge a new one, add a row.
@@ -61,7 +62,7 @@ const (
 type errorText struct{ status, code, text, details string }
 
 // statusInText matches both wordings: the sign-in route's, and the API key route's.
-var statusInText = agent.Pattern(`(?s)\b([A-Z_]{4,}) \(code (\d+)\)|` +
+var statusInText = text.Pattern(`(?s)\b([A-Z_]{4,}) \(code (\d+)\)|` +
 	`\bError (\d+), Message: (?:.*Status: ([A-Z_]{4,}))?`)
 
 // errorTexts lists agy's accounts of a failure, best first. AGY_ERROR stands alone,
@@ -134,13 +135,13 @@ func (r errorText) String() string {
 	return r.text
 }
 
-var aboutSchema = agent.Pattern(`(?i)invalid --json-schema|` +
+var aboutSchema = text.Pattern(`(?i)invalid --json-schema|` +
 	`(^400 |INVALID_ARGUMENT)(?s:.*)(function_declarations|schema|tools[\[.]|contains an invalid argument)`)
 
 // isAboutSchema reports whether agy, or the model's API, would not take the schema.
 func (r errorText) isAboutSchema() bool { return aboutSchema().MatchString(r.code + " " + r.String()) }
 
-var resetsIn = agent.Pattern(`(?i)(?:resets?|retry|try again) (?:in|after) (?:(\d+)d ?)?((?:[\d.]+ ?(?:h|ms|m|s) ?)*)`)
+var resetsIn = text.Pattern(`(?i)(?:resets?|retry|try again) (?:in|after) (?:(\d+)d ?)?((?:[\d.]+ ?(?:h|ms|m|s) ?)*)`)
 
 // secondsToReset returns 0 only if the text names no time.
 func secondsToReset(text string) int {

@@ -6,9 +6,9 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
-	"agy-bridge/internal/agent"
 	"agy-bridge/internal/answer"
 	"agy-bridge/internal/rawjson"
+	"agy-bridge/internal/text"
 )
 
 // extraKeys are arguments that agy adds to every tool, its finish tool included.
@@ -85,7 +85,7 @@ func dependsOnMoved(m rawjson.Member) bool {
 }
 
 // differsInRE2 matches syntax that RE2 accepts with a narrower meaning than ECMA-262 gives it.
-var differsInRE2 = agent.Pattern(`\\[sSAzQ]|\[:|\[\^?\]`)
+var differsInRE2 = text.Pattern(`\\[sSAzQ]|\[:|\[\^?\]`)
 
 func isRE2(pattern string) bool {
 	_, err := syntax.Parse(pattern, syntax.Perl) // To compile it would spell out every repetition.

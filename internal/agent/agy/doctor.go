@@ -105,7 +105,7 @@ func (b *backend) examineProgram(ctx context.Context, settings userSettings, has
 	return append(report, quota...)
 }
 
-var versionNumber = agent.Pattern(`\d+\.\d+\.\d+`)
+var versionNumber = text.Pattern(`\d+\.\d+\.\d+`)
 
 func parseVersion(out string) (name string, numbers []int) {
 	name = versionNumber().FindString(out)

@@ -138,8 +138,8 @@ type output struct {
 }
 
 var (
-	exitedWith    = agent.Pattern(`(?:^"|\\n)Command exited with code (-?\d+)`)
-	misconfigured = agent.Pattern(`sandbox configuration error:[^"\\]*`)
+	exitedWith    = text.Pattern(`(?:^"|\\n)Command exited with code (-?\d+)`)
+	misconfigured = text.Pattern(`sandbox configuration error:[^"\\]*`)
 )
 
 func (o *output) UnmarshalJSON(source []byte) error {

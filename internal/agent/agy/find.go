@@ -12,6 +12,7 @@ import (
 	"agy-bridge/internal/fault"
 	"agy-bridge/internal/paths"
 	"agy-bridge/internal/proc"
+	"agy-bridge/internal/text"
 )
 
 // Program returns the configured agy if there is one, else the first on PATH, else
@@ -56,7 +57,7 @@ func installPath() string {
 }
 
 // launcherVersion is how the editor answers --version: a number, a commit and an architecture.
-var launcherVersion = agent.Pattern(`(?m)^\d+\.\d+\.\d+\S*\r?\n[0-9a-f]{7,}\r?\n\w+\r?$`)
+var launcherVersion = text.Pattern(`(?m)^\d+\.\d+\.\d+\S*\r?\n[0-9a-f]{7,}\r?\n\w+\r?$`)
 
 // isLauncher reports whether path opens the Antigravity editor, and is not the CLI.
 func (b *backend) isLauncher(ctx context.Context, path string) bool {

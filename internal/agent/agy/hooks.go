@@ -15,7 +15,6 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 	"go.yaml.in/yaml/v3"
 
-	"agy-bridge/internal/agent"
 	"agy-bridge/internal/paths"
 	"agy-bridge/internal/rawjson"
 	"agy-bridge/internal/text"
@@ -170,8 +169,8 @@ func isEmptyConfig(content []byte) bool {
 }
 
 var (
-	frontMatter = agent.Pattern(`(?s)^\s*---[^\n]*\n(.*?)(\n---[ \t]*\r?\n|\n---\s*$|$)`)
-	hookKey     = agent.Pattern(`(?i)hooks|mcp[_-]?servers`)
+	frontMatter = text.Pattern(`(?s)^\s*---[^\n]*\n(.*?)(\n---[ \t]*\r?\n|\n---\s*$|$)`)
+	hookKey     = text.Pattern(`(?i)hooks|mcp[_-]?servers`)
 )
 
 // declaresHooks reports whether an agent file's front matter has hooks or MCP servers.

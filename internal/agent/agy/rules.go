@@ -18,7 +18,7 @@ import (
 )
 
 // fileRule matches a rule about files, and gives its kind and its target.
-var fileRule = agent.Pattern(`(?s)^\s*((?i:read_file|write_file))\s*\(\s*(.+?)\s*\)\s*$`)
+var fileRule = text.Pattern(`(?s)^\s*((?i:read_file|write_file))\s*\(\s*(.+?)\s*\)\s*$`)
 
 // target is what a file rule covers: a path, or the matches of a glob under it, with all that they hold.
 type target struct {

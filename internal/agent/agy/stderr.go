@@ -50,11 +50,11 @@ type agyError struct {
 func (e *agyError) text() string { return string(cmp.Or(e.ShortError, e.Message)) }
 
 var (
-	complaintLine = agent.Pattern(`^([Ee]rror: *)|^flags? provided but not defined|^invalid value .* for flag`)
-	notFoundLine  = agent.Pattern(`^warning: conversation ".*" not found`)
-	deniedLine    = agent.Pattern(`required the "([^"]+)" permission.* auto-denied`)
-	waitingLine   = agent.Pattern(`waiting .* for \d+ background task`)
-	killedLine    = agent.Pattern(`terminating \d+ background task`)
+	complaintLine = text.Pattern(`^([Ee]rror: *)|^flags? provided but not defined|^invalid value .* for flag`)
+	notFoundLine  = text.Pattern(`^warning: conversation ".*" not found`)
+	deniedLine    = text.Pattern(`required the "([^"]+)" permission.* auto-denied`)
+	waitingLine   = text.Pattern(`waiting .* for \d+ background task`)
+	killedLine    = text.Pattern(`terminating \d+ background task`)
 )
 
 func (s *notices) read(line string) {

@@ -45,10 +45,10 @@ func (state *stepState) describe(s *step) {
 }
 
 var (
-	deniedByRule    = agent.Pattern(`(?s)Permission denied for ([\w.-]+\(.*\)|[\w.-]+\(.*)`)
-	deniedOtherwise = agent.Pattern(`(?i)^permission check failed(?: for ([\w.-]+))?|` +
+	deniedByRule    = text.Pattern(`(?s)Permission denied for ([\w.-]+\(.*\)|[\w.-]+\(.*)`)
+	deniedOtherwise = text.Pattern(`(?i)^permission check failed(?: for ([\w.-]+))?|` +
 		`denied by [\w -]*hook|user denied permission`)
-	cancelled = agent.Pattern(`(?i)\bcancell?ed\b`)
+	cancelled = text.Pattern(`(?i)\bcancell?ed\b`)
 )
 
 // conclude takes in how the tool ended, if this update says. answered says that the turn has its answer already.

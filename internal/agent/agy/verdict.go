@@ -100,7 +100,7 @@ func isFiltered(s string) bool { return filterNotice().MatchString(text.Clip(s, 
 
 // filterNotice matches the text that takes an answer's place when Google blocks a request.
 // It must open the text or close it, since an answer may quote it.
-var filterNotice = agent.Pattern(`^\s*(` + blocked + `|The prompt could not be submitted\.)|` +
+var filterNotice = text.Pattern(`^\s*(` + blocked + `|The prompt could not be submitted\.)|` +
 	blocked + advice + `\s*$`)
 
 const (

@@ -6,9 +6,9 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
-	"agy-bridge/internal/agent"
 	"agy-bridge/internal/answer"
 	"agy-bridge/internal/rawjson"
+	"agy-bridge/internal/text"
 )
 
 // The limits of the API's strict mode.
@@ -35,9 +35,9 @@ var (
 		$dynamicRef $recursiveRef $anchor`)
 	formats = strings.Fields(`date-time time date duration email hostname ipv4 ipv6 uuid`)
 
-	lookAround = agent.Pattern(`\(\?<?[=!]|\\[1-9]`)
-	hugeNumber = agent.Pattern(`(^|[\[,])-?\d{19}`) // An integer past 64 bits fails the whole request.
-	strictRef  = agent.Pattern(`^#(/(\$defs|definitions)/[^/]+)?$`)
+	lookAround = text.Pattern(`\(\?<?[=!]|\\[1-9]`)
+	hugeNumber = text.Pattern(`(^|[\[,])-?\d{19}`) // An integer past 64 bits fails the whole request.
+	strictRef  = text.Pattern(`^#(/(\$defs|definitions)/[^/]+)?$`)
 )
 
 // dialect returns a copy of a schema for the API's strict mode, or nil if that mode would

@@ -254,7 +254,7 @@ func (e *evidence) addItem(it item, completed bool) {
 }
 
 // inShell matches the shell that Codex wraps a command in, where it quotes the command simply.
-var inShell = agent.Pattern(`(?s)^\S*/(?:ba|z|da)?sh -l?c (?:'([^']*)'|"([^"\\]*)"|([\w./-]+))$`)
+var inShell = text.Pattern(`(?s)^\S*/(?:ba|z|da)?sh -l?c (?:'([^']*)'|"([^"\\]*)"|([\w./-]+))$`)
 
 func (it item) toolCall(kind agent.Kind) agent.ToolCall {
 	call := agent.ToolCall{Name: it.Type, Kind: kind, ExitCode: it.ExitCode}
